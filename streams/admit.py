@@ -8,12 +8,20 @@ import numpy as np
 import polars as pl
 
 from liftwatch.events import MAX_MAGNITUDE, MAX_NAME_LENGTH, MIN_PROBABILITY
-from liftwatch.streams.batch import DECISION_COLUMNS, OUTCOME_COLUMNS, REFUSAL_COLUMNS, Batch
+from liftwatch.streams.batch import (
+    DECISION_COLUMNS,
+    OPTIONAL_COLUMNS,
+    OUTCOME_COLUMNS,
+    REFUSAL_COLUMNS,
+    Batch,
+    is_logged,
+)
 from liftwatch.streams.chances import with_chances
 from liftwatch.streams.features import as_flat_json, with_declared_features
+from liftwatch.streams.frames import put, stack
 from liftwatch.streams.keys import Space, keys_of, scatter
 from liftwatch.streams.parsed import Parsed, Refusal
-from liftwatch.streams.plan import Plan
+from liftwatch.streams.plan import Codes, Plan
 from liftwatch.times import NEVER, Micros
 
 Check = tuple[pl.Expr, str, str]
@@ -35,7 +43,7 @@ class Admitter:
         self._plan = plan
         experiments = plan.config.experiments.values()
         arms = sorted({arm for experiment in experiments for arm in experiment.arm_names})
-        self._arms = pl.Enum(arms)
+        self._arms = Codes(arms, Space.EXPERIMENT_NAME)
         # One more column, for the names that no experiment has.
         self._arm_index = np.full((len(experiments), len(arms) + 1), -1)
         for row, experiment in zip(self._arm_index, experiments, strict=True):
@@ -52,24 +60,24 @@ class Admitter:
         sieve = _Sieve(now + self._plan.config.clock_skew, as_of, forgotten)
         sieve.refuse_unread("rejected", parsed.rejected)
         sieve.refuse_unread("skipped", parsed.skipped)
-        frames = {}
+        parsed, frames = parsed.with_every_column(), {}
         if len(parsed.assignments):
             frames["decisions"] = self._decisions(parsed.assignments, sieve)
         if len(parsed.outcomes):
             frames["outcomes"] = self._outcomes(parsed.outcomes, sieve)
-        valid_times = pl.concat(sieve.valid_times)
+        valid_times = stack(sieve.valid_times)
         if sieve.refusals:
-            frames["refusals"] = _dated(pl.concat(sieve.refusals), valid_times)
+            frames["refusals"] = _dated(stack(sieve.refusals), valid_times)
         return Admitted(Batch(**frames), sieve.rejected, valid_times)
 
     def _decisions(self, events: pl.DataFrame, sieve: _Sieve) -> pl.DataFrame:
         plan = self._plan
         experiments = plan.experiments.index_of_names(events["experiment"])
-        arms = events["arm"].cast(self._arms, strict=False).to_physical().cast(pl.Int64)
-        events = events.with_columns(
-            at="assigned_at",
+        events = put(
+            events,
+            at=events["assigned_at"],
             experiment_index=experiments,
-            arm_index=self._arm_index[experiments, arms.fill_null(-1).to_numpy()],
+            arm_index=self._arm_index[experiments, self._arms.index_of_names(events["arm"])],
             needs_id=plan.by_decision[experiments],
         )
         events = sieve.screen(
@@ -77,26 +85,35 @@ class Admitter:
         )
         for name in ("features", "propensities"):
             text, faults = as_flat_json(events[name])
-            events = sieve.reject_rows(events.with_columns(text), "bad_features", faults)
+            events = sieve.reject_rows(put(events, **{name: text}), "bad_features", faults)
 
         events = with_chances(plan, events, events["experiment_index"].to_numpy())
-        events = sieve.reject(events, [_IMPOSSIBLE_PROBABILITY])
-        events = with_declared_features(plan, events, events["experiment_index"].to_numpy())
+        events = sieve.accept(sieve.reject(events, [_IMPOSSIBLE_PROBABILITY]))
+        experiments = events["experiment_index"].to_numpy()
         ids = keys_of(events["decision_id"], Space.DECISION)
-        by_time = scatter(events["assigned_at"].to_numpy())
-        events = sieve.accept(events).with_columns(
-            pl.col("arm_index").cast(pl.UInt8), decision_key=np.where(ids == 0, by_time, ids)
+        events = put(
+            with_declared_features(plan, events, experiments),
+            experiment=plan.experiments.codes[experiments],
+            arm_index=events["arm_index"].cast(pl.UInt8),
+            decision_key=np.where(ids == 0, scatter(events["assigned_at"].to_numpy()), ids),
         )
-        return events.select(*DECISION_COLUMNS, "row")
+        optional = [name for name in OPTIONAL_COLUMNS if is_logged(events, name)]
+        return events[[*DECISION_COLUMNS, "row", *optional]]
 
     def _outcomes(self, events: pl.DataFrame, sieve: _Sieve) -> pl.DataFrame:
-        is_used = pl.col("event").is_in(self._plan.events.names)
-        events = events.with_columns(at="occurred_at")
+        names = self._plan.events
+        events = put(
+            events, at=events["occurred_at"], event_index=names.index_of_names(events["event"])
+        )
+        is_used = pl.col("event_index") >= 0
         events = sieve.accept(sieve.screen(events, is_used, "event", _OUTCOME_CHECKS))
-        return events.with_columns(
+        events = put(
+            events,
+            event=names.codes[events["event_index"].to_numpy()],
             event_key=keys_of(events["event_id"], Space.EVENT),
             decision_key=keys_of(events["decision_id"], Space.DECISION),
-        ).select(*OUTCOME_COLUMNS, "row")
+        )
+        return events[[*OUTCOME_COLUMNS, "row"]]
 
 
 @dataclass
@@ -120,9 +137,8 @@ class _Sieve:
         self, events: pl.DataFrame, is_ours: pl.Expr, name: str, checks: list[Check]
     ) -> pl.DataFrame:
         """Skip the events that are not for us, and reject the unsound among the rest."""
-        events = events.with_columns(
-            _blank_as_null(each) for each in _OPTIONAL_IDS if each in events.columns
-        ).with_columns(unit=keys_of(events["unit_id"], Space.UNIT))
+        ids = {name: _blank_as_null(events[name]) for name in _OPTIONAL_IDS if name in events}
+        events = put(events, **ids, unit=keys_of(events["unit_id"], Space.UNIT))
         at = pl.col("at")
         skips = {f"unknown_{name}": ~is_ours & pl.col(name).is_not_null()}
         if self.forgotten:
@@ -153,7 +169,7 @@ class _Sieve:
         return events.filter(~pl.int_range(pl.len()).is_in(list(faults)))
 
     def accept(self, events: pl.DataFrame) -> pl.DataFrame:
-        self.valid_times.append(events.select("row", "at"))
+        self.valid_times.append(events[["row", "at"]])
         return events
 
     def _reject(self, bad: pl.DataFrame, causes: list[tuple[str, str]]) -> None:
@@ -187,9 +203,9 @@ def _split(events: pl.DataFrame, conditions: list[pl.Expr]) -> tuple[pl.DataFram
     return events.filter(~meets), events.filter(meets).with_columns(failed=failed)
 
 
-def _blank_as_null(name: str) -> pl.Expr:
+def _blank_as_null(ids: pl.Series) -> pl.Series:
     """An empty id would make all the events that have one repeats of each other."""
-    return pl.when(pl.col(name) != "").then(name)
+    return ids.replace("", None) if ids.count() and (ids == "").any() else ids
 
 
 def _required(name: str) -> Check:

@@ -4,41 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
+from liftwatch.streams.frames import nulls, stack
+from liftwatch.streams.keys import partition_of
 from liftwatch.tables.table import Schema
 
 DECISION_COLUMNS: Schema = {
     "unit": pl.UInt64,
     "decision_key": pl.UInt64,
     "assigned_at": pl.Int64,
-    **dict.fromkeys(["experiment", "unit_id", "arm", "decision_id", "cluster_id"], pl.String),
-    **dict.fromkeys(["action", "runner_up", "winner", "channel"], pl.String),
-    **dict.fromkeys(["policy_version", "treatment_version", "eligibility_rule"], pl.String),
-    **dict.fromkeys(["arm_probability", "action_probability"], pl.Float64),
-    **dict.fromkeys(["withhold_probability", "score", "cost"], pl.Float64),
-    # JSON objects of numbers, text, booleans and nulls, on one line; or null.
-    **dict.fromkeys(["features", "propensities"], pl.String),
+    "experiment": pl.UInt32,
     "arm_index": pl.UInt8,
     "chance": pl.Float64,
-    "further_chances": pl.List(pl.Float64),
-    "absent": pl.String,
-    "planned": pl.Boolean,
-    "split": pl.UInt16,
     "segments": pl.UInt64,
+    "split": pl.UInt16,
+    "arm_probability": pl.Float64,
+    "planned": pl.Boolean,
     "covariate": pl.Float64,
 }
-"""The logged fields, with `arm_probability` filled in, and what the join derives from them."""
+"""What every decision has. `experiment` is its name's code."""
+
+OPTIONAL_COLUMNS: Schema = {
+    "further_chances": pl.List(pl.Float64),
+    **dict.fromkeys(["absent", "cluster_id", "action", "runner_up", "winner"], pl.String),
+    **dict.fromkeys(["policy_version", "treatment_version"], pl.String),
+    **dict.fromkeys(["eligibility_rule", "channel"], pl.String),
+    **dict.fromkeys(["withhold_probability", "score", "cost"], pl.Float64),
+    "action_probability": pl.Float64,
+    # JSON objects of numbers, text, booleans and nulls, on one line.
+    **dict.fromkeys(["features", "propensities"], pl.String),
+    **dict.fromkeys(["unit_id", "decision_id"], pl.String),
+}
+"""Most are never logged, so a frame of decisions leaves out those that would be all null."""
 
 OUTCOME_COLUMNS: Schema = {
     "unit": pl.UInt64,
     "event_key": pl.UInt64,
     "decision_key": pl.UInt64,
     "occurred_at": pl.Int64,
-    "event": pl.String,
+    "event": pl.UInt32,
     "value": pl.Float64,
 }
+"""`event` is its name's code."""
 
 REFUSAL_COLUMNS: Schema = {
     "unit": pl.UInt64,
@@ -49,13 +60,27 @@ REFUSAL_COLUMNS: Schema = {
 """Records that are only counted. `unit` is 0 where the record has none."""
 
 
+def logged(decisions: pl.DataFrame, name: str) -> pl.Series:
+    """Any column of decisions, even one that was left out."""
+    return (
+        decisions[name]
+        if name in decisions
+        else nulls(name, OPTIONAL_COLUMNS[name], len(decisions))
+    )
+
+
+def is_logged(decisions: pl.DataFrame, name: str) -> bool:
+    """Whether any of the decisions has this field."""
+    return name in decisions and decisions[name].count() > 0
+
+
 def _empty(schema: Schema) -> Callable[[], pl.DataFrame]:
     return pl.DataFrame(schema={**schema, "row": pl.Int64}).clone
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Each frame ends with the column `row`, which leads back to the input record."""
+    """Each frame also has the column `row`, which leads back to the input record."""
 
     decisions: pl.DataFrame = field(default_factory=_empty(DECISION_COLUMNS))
     outcomes: pl.DataFrame = field(default_factory=_empty(OUTCOME_COLUMNS))
@@ -72,7 +97,19 @@ class Batch:
         """Apply a change to every frame that has rows."""
         return Batch(*(change(frame) if len(frame) else frame for frame in self.frames))
 
+    def shares(self, count: int) -> list[Batch]:
+        """Split by unit, keeping the order within each share."""
+
+        def split(frame: pl.DataFrame) -> list[pl.DataFrame]:
+            if frame.is_empty() or count == 1:
+                return [frame] * count
+            targets = partition_of(frame["unit"].to_numpy(), count).astype(np.uint16)
+            ordered = frame[np.argsort(targets, kind="stable")]
+            bounds = [0, *np.bincount(targets, minlength=count).cumsum().tolist()]
+            return [ordered.slice(start, end - start) for start, end in pairwise(bounds)]
+
+        return [Batch(*frames) for frames in zip(*map(split, self.frames), strict=True)]
+
     @staticmethod
     def concat(batches: Sequence[Batch]) -> Batch:
-        kinds = zip(*(batch.frames for batch in batches), strict=True)
-        return Batch(*(pl.concat(frames, rechunk=True) for frames in kinds))
+        return Batch(*map(stack, zip(*(batch.frames for batch in batches), strict=True)))

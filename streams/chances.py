@@ -11,6 +11,8 @@ import polars as pl
 
 from liftwatch.config import Experiment
 from liftwatch.events import MIN_PROBABILITY
+from liftwatch.streams.batch import logged
+from liftwatch.streams.frames import put
 from liftwatch.streams.keys import Space, keys_of, scatter
 from liftwatch.streams.plan import Floats, Indexes, Plan, Times
 
@@ -31,22 +33,21 @@ class _Logged:
 def with_chances(plan: Plan, decisions: pl.DataFrame, experiments: Indexes) -> pl.DataFrame:
     """Fill in `arm_probability`, which is NaN where the logged ones cannot be right.
 
-    Adds the columns of `DECISION_COLUMNS` that follow from it.
+    Adds the columns of a batch that follow from it.
     """
     count = len(decisions)
-    times, logged = decisions["assigned_at"].to_numpy(), decisions["arm_probability"].to_numpy()
+    times, given = decisions["assigned_at"].to_numpy(), decisions["arm_probability"].to_numpy()
     arms = decisions["arm_index"].to_numpy().astype(np.int64)
     all_logged = decisions["arm_probabilities"]
     own, chance, split = np.empty(count), np.empty(count), np.empty(count)
-    further = pl.repeat(None, count, dtype=pl.List(pl.Float64), eager=True)
-    absent = np.full(count, "", object)
+    further, absent = logged(decisions, "further_chances"), logged(decisions, "absent")
 
-    for index in np.unique(experiments):
+    for index in np.flatnonzero(np.bincount(experiments)):
         experiment = plan.config.experiments[plan.experiments.names[index]]
         rows = np.flatnonzero(experiments == index)
-        shares = _shares(experiment, _Logged(times[rows], arms[rows], logged[rows]))
+        shares = _shares(experiment, _Logged(times[rows], arms[rows], given[rows]))
         if all_logged.null_count() < count:
-            _overrule(shares, experiment, all_logged.gather(rows), arms[rows], logged[rows])
+            _overrule(shares, experiment, all_logged.gather(rows), arms[rows], given[rows])
         own[rows] = shares[np.arange(len(rows)), arms[rows]]
         split[rows] = np.nan_to_num(shares).round(6) @ np.sqrt(np.arange(2, shares.shape[1] + 2))
         with np.errstate(invalid="ignore"):
@@ -55,31 +56,35 @@ def with_chances(plan: Plan, decisions: pl.DataFrame, experiments: Indexes) -> p
         if pairs.shape[1] > 1:
             controls = arms[rows] == 0
             further = _set_lists(further, rows[controls], pairs[controls, 1:])
-            absent[rows] = _absent_arms(experiment, shares)
+            if not shares.all():
+                absent = absent.clone().scatter(rows, _absent_arms(experiment, shares))
 
     allocation = keys_of(decisions["allocation"], Space.ALLOCATION)
-    return decisions.with_columns(
-        # Among three or more arms, one's own probability does not give the others'.
-        planned=pl.col("arm_probabilities").is_null()
-        & (pl.col("arm_probability").is_null() | pl.Series(plan.arm_count[experiments] > 2)),
+    # Among three or more arms, one's own probability does not give the others'.
+    is_planned = np.isnan(given) | (plan.arm_count[experiments] > 2)
+    if all_logged.count():
+        is_planned &= all_logged.is_null().to_numpy()
+    return put(
+        decisions,
+        planned=is_planned,
         arm_probability=np.where((own >= MIN_PROBABILITY) & (own <= 1), own, np.nan),
         chance=chance,
         further_chances=further,
-        absent=pl.Series(absent.tolist(), dtype=pl.String),
+        absent=absent,
         split=(scatter(np.rint(split * 1e7).astype(np.int64)) ^ allocation).astype(np.uint16),
     )
 
 
-def _shares(experiment: Experiment, logged: _Logged) -> Floats:
+def _shares(experiment: Experiment, given: _Logged) -> Floats:
     """The planned shares, moved to fit a logged own probability: the others keep their ratio."""
     names, phases = experiment.arm_names, experiment.arms
     schedule = np.array([[phase.shares.get(arm, 0.0) for arm in names] for phase in phases])
-    phase = np.searchsorted([phase.start for phase in phases[1:]], logged.times, side="right")
+    phase = np.searchsorted([phase.start for phase in phases[1:]], given.times, side="right")
     planned: Floats = schedule[phase]
-    is_own = np.arange(len(names)) == logged.arms[:, None]
+    is_own = np.arange(len(names)) == given.arms[:, None]
     others = np.where(is_own, 0, planned)
     others = np.where(others.any(axis=1, keepdims=True), others, ~is_own)
-    own = np.clip(logged.own, -1, 2)[:, None]
+    own = np.clip(given.own, -1, 2)[:, None]
     moved = np.where(is_own, own, (1 - own) * others / others.sum(axis=1, keepdims=True))
     return np.where(np.isnan(own), planned, moved)
 
@@ -107,13 +112,13 @@ def _vector(arms: list[str], text: bytes) -> list[float]:
     return vector if sums_to_one and min(vector) >= 0 else [np.nan] * len(arms)
 
 
-def _absent_arms(experiment: Experiment, shares: Floats) -> list[str] | str:
-    if shares.all():
-        return ""
+def _absent_arms(experiment: Experiment, shares: Floats) -> pl.Series:
     patterns, which = np.unique(shares == 0, axis=0, return_inverse=True)
     names = np.array(experiment.arm_names)
-    labels = [json.dumps(names[pattern].tolist()) if pattern.any() else "" for pattern in patterns]
-    return [labels[pattern] for pattern in which]
+    labels = [
+        json.dumps(names[pattern].tolist()) if pattern.any() else None for pattern in patterns
+    ]
+    return pl.Series(labels, dtype=pl.String)[which]
 
 
 def _set_lists(column: pl.Series, rows: Indexes, values: Floats) -> pl.Series:

@@ -19,6 +19,9 @@ from liftwatch.streams.parsed import Parsed, Refusal
 
 __all__ = ["Decoder", "Headers"]
 
+_MESSAGES_AT_ONCE = 4000
+"""Any more would leave the processor's cache between one field and the next."""
+
 
 class Decoder:
     """A bad message costs only itself."""
@@ -33,9 +36,16 @@ class Decoder:
 
     def decode(self, payloads: Sequence[bytes | None], headers: Sequence[Headers] = ()) -> Parsed:
         """Raises `UnavailableError`, and rejects nothing, when a server it needs is down."""
+        size = -(-len(payloads) // max(round(len(payloads) / _MESSAGES_AT_ONCE), 1)) or 1
+        return Parsed.concat(
+            (first, self._decode(payloads[first : first + size], headers[first : first + size]))
+            for first in range(0, len(payloads), size)
+        )
+
+    def _decode(self, payloads: Sequence[bytes | None], headers: Sequence[Headers]) -> Parsed:
         parsed = Parsed()
         if self._is_debezium:
-            self._decode_changes(payloads, headers, parsed)
+            parsed = self._decode_changes(payloads, headers, parsed)
         elif self._are_small_json(payloads, headers):
             self._map(cast(Sequence[bytes], payloads), None, parsed)
         else:
@@ -61,7 +71,7 @@ class Decoder:
 
     def _decode_changes(
         self, payloads: Sequence[bytes | None], headers: Sequence[Headers], parsed: Parsed
-    ) -> None:
+    ) -> Parsed:
         changes = {}
         for row, payload in self._opened(payloads, headers, parsed):
             try:
@@ -73,7 +83,9 @@ class Decoder:
             befores = {row: before for row in updates if (before := changes[row].before)}
             earlier = Parsed()
             self._map(list(befores.values()), list(befores), earlier)
-            settle_updates(parsed, updates, earlier)
+            parsed = parsed.with_every_column()
+            settle_updates(parsed, updates, earlier.with_every_column())
+        return parsed
 
     def _map(self, payloads: Sequence[bytes], rows: list[int] | None, parsed: Parsed) -> None:
         numbers = np.arange(len(payloads)) if rows is None else np.array(rows, np.int64)

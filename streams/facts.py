@@ -2,14 +2,15 @@
 
 Every frame of decisions here has these columns:
 
-    experiment, arm    names
+    experiment         its index in the plan
+    arm_index          0 for the control
     assigned_at        microseconds
     first              the unit's first randomised decision in the experiment
     segments           one byte per declared segment, in order of name: its level's index
     chance             the probability of the treatment arm, given that arm or the control. For
                        a control decision this is about the first treatment arm
     further_chances    for a control decision among three or more arms, the same for the other
-                       treatment arms, else null
+                       treatment arms. Like any optional column, it may be left out
 
 An event that arrives out of order can overturn what was said before. Then the old fact is told
 again with `sign` -1, so a tally that multiplies by `sign` does not depend on arrival order.
@@ -17,35 +18,58 @@ again with `sign` -1, so a tally that multiplies by `sign` does not depend on ar
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
+
+from liftwatch.streams.plan import Times
+
+STATUSES = ("overlapping", "counted", "not_randomised")
+
+
+class EventCount(NamedTuple):
+    fate: str
+    reason: str
+    sign: int
+    times: Times
+
+
+@dataclass(frozen=True)
+class Matured:
+    """The first three are as in `Facts`."""
+
+    decisions: pl.DataFrame
+    measures: pl.DataFrame
+    maturity: pl.DataFrame
+    closed: pl.DataFrame
+    """`decision`, `gauge` and `y` for every gauge of the decisions that have no window left."""
 
 
 @dataclass(frozen=True)
 class Facts:
     """A frame with nothing to say is None."""
 
-    events: pl.DataFrame | None = None
-    """Every input record: `at`, `fate`, `reason` and `sign`."""
+    events: Sequence[EventCount] = ()
+    """Every input record."""
 
     decisions: pl.DataFrame | None = None
-    """Adds `status` (counted, overlapping or not_randomised), `changed_arm` (unplanned, since the
+    """Adds `status` (an index in `STATUSES`), `changed_arm` (unplanned, since the
     unit's decision before) and `sign`."""
 
     arrivals: pl.DataFrame | None = None
-    """Randomised decisions seen for the first time, with every column of `batch.DECISION_COLUMNS`.
+    """Randomised decisions seen for the first time, with all that was logged.
     They are never taken back, so here `first` marks the unit's first to arrive."""
 
     sightings: pl.DataFrame | None = None
     """Guardrail events as they happen, each with the latest randomised decision whose window
-    holds it, overlapping or not. Adds `metric`, `occurred_at`, `value`, `quiet` (the unit had no
-    such event in the quiet period before), `opens` (the first such event since that decision),
-    `counted` (the decision's status) and `sign`."""
+    holds it, overlapping or not. Adds `gauge`, `occurred_at`, `value`, `quiet` (the unit had no
+    such event in the quiet period before), `opens` (the first such event since that decision)
+    and `sign`."""
 
     matured: pl.DataFrame | None = None
-    """Counted decisions for which some metric has just matured, with every column of
-    `batch.DECISION_COLUMNS`."""
+    """Counted decisions for which some metric has just matured, with all that was logged."""
 
     measures: pl.DataFrame | None = None
     """One row per newly matured metric of those: `decision` (its row in `matured`), `gauge` (its
@@ -53,3 +77,10 @@ class Facts:
 
     maturity: pl.DataFrame | None = None
     """Rows for the table `MATURITY`, not yet merged."""
+
+    def with_matured(self, matured: Matured | None) -> Facts:
+        if matured is None:
+            return self
+        return replace(
+            self, matured=matured.decisions, measures=matured.measures, maturity=matured.maturity
+        )

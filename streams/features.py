@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
-from operator import attrgetter
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from liftwatch.config.metrics import Segment, as_label
 from liftwatch.events import MAX_FEATURES, MAX_MAGNITUDE, Feature
+from liftwatch.streams.formats.slots import column_of, slots_for
+from liftwatch.streams.frames import put
 from liftwatch.streams.plan import Floats, Indexes, Plan
 
 _MISSING, _OTHER, _DECLARED = range(3)
@@ -24,6 +26,7 @@ _decode_strictly = msgspec.json.Decoder(
 # JSON that is well formed can be wrong only in ways that show one of these signs: no object,
 # nesting, an escape, a number out of range, or a line break.
 _DOUBTFUL = r"^[^{]|.\{|[\[\n\r]|\\u|[0-9][eE][-+0-9]|[0-9]{30}"
+_OBJECTS_AT_ONCE = 4000
 _SHORTEST_FEATURE = len('"":0,')
 
 
@@ -63,8 +66,7 @@ def with_declared_features(
 ) -> pl.DataFrame:
     """Add the columns `segments` and `covariate`."""
     segments, covariate = np.zeros(len(decisions), np.uint64), np.zeros(len(decisions))
-    texts = None
-    for index in np.unique(experiments):
+    for index in np.flatnonzero(np.bincount(experiments)):
         experiment = plan.config.experiments[plan.experiments.names[index]]
         declared = sorted(experiment.segments.items())
         features = [segment.feature or name for name, segment in declared]
@@ -72,30 +74,36 @@ def with_declared_features(
             features.append(experiment.covariate)
         if not features:
             continue
-        texts = decisions["features"].fill_null("{}").cast(pl.Binary) if texts is None else texts
         rows = np.flatnonzero(experiments == index)
-        columns = _read(texts.gather(rows).to_list(), tuple(sorted(set(features))))
+        columns = read_features(decisions["features"][rows], dict.fromkeys(features, Any))
         for position, (name, segment) in enumerate(declared):
             levels = _levels(segment, columns[segment.feature or name])
             segments[rows] |= levels.astype(np.uint64) << np.uint64(8 * position)
         if experiment.covariate:
             numbers = _numbers(columns[experiment.covariate])
             covariate[rows] = np.where(np.abs(numbers) <= MAX_MAGNITUDE, numbers, 0)
-    return decisions.with_columns(segments=segments, covariate=covariate)
+    return put(decisions, segments=segments, covariate=covariate)
 
 
-def _read(texts: list[bytes], names: tuple[str, ...]) -> dict[str, list[Feature]]:
-    rows = list(map(_reader(names).decode, texts))
-    return {name: list(map(attrgetter(f"f{at}"), rows)) for at, name in enumerate(names)}
+def read_features(
+    texts: pl.Series, kinds: Mapping[str, Any], *, no_others: bool = False
+) -> dict[str, list[Any]]:
+    """Another type raises `msgspec.ValidationError`; with `no_others`, so does another name."""
+    texts = texts.fill_null("{}") if texts.null_count() else texts
+    decoder = _decoder(tuple(kinds.items()), no_others)
+    columns: dict[str, list[Any]] = {name: [] for name in kinds}
+    for first in range(0, len(texts), _OBJECTS_AT_ONCE):
+        lines = texts.slice(first, _OBJECTS_AT_ONCE).str.join("\n").item()
+        objects = decoder.decode_lines(lines)
+        for name, column in columns.items():
+            column += column_of(objects, name)
+    return columns
 
 
-@cache
-def _reader(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    fields = {f"f{at}": name for at, name in enumerate(names)}
-    shape = msgspec.defstruct(
-        "Declared", [(field, Any, None) for field in fields], rename=fields, gc=False
-    )
-    return msgspec.json.Decoder(shape)
+@lru_cache(maxsize=256)
+def _decoder(kinds: tuple[tuple[str, Any], ...], no_others: bool) -> msgspec.json.Decoder[Any]:
+    keys = {name: (kind, None) for name, kind in kinds}
+    return msgspec.json.Decoder(slots_for(keys, no_others=no_others))
 
 
 def _levels(segment: Segment, values: list[Feature]) -> NDArray[np.int64]:

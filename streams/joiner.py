@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from liftwatch.streams.batch import Batch
-from liftwatch.streams.facts import Facts
+from liftwatch.streams.facts import Facts, Matured
+from liftwatch.streams.frames import stack, where, without
 from liftwatch.streams.join.expiry import still_needed
 from liftwatch.streams.join.ingest import ingest, late_decisions
-from liftwatch.streams.join.mature import Advance, Matured, mature
+from liftwatch.streams.join.mature import Advance, mature
 from liftwatch.streams.join.timeline import distinct
 from liftwatch.streams.plan import Gauge, Indexes, Plan, Times
 from liftwatch.streams.state.busy import BusyUnit, BusyUnits
-from liftwatch.streams.state.store import Shelf, Store, Writes
+from liftwatch.streams.state.store import Shelf, Store, UnitWrites, Writes
 from liftwatch.streams.state.tables import StoredTables
 from liftwatch.streams.state.units import StoredUnits, Sweep
 from liftwatch.streams.state.windows import OpenWindows
@@ -100,7 +101,7 @@ class Joiner:
             ingested = ingest(plan, stored, batch, start, self.state.newest)
             history = ingested.history
             step = Step(None if due is None else mature(history, due, advance), ingested.late_rows)
-            self.count(ingested.facts, step.matured)
+            self.count(ingested.facts.with_matured(step.matured))
 
             kept = still_needed(history, end)
             self.units.write(history.log, len(stored), kept)
@@ -111,10 +112,7 @@ class Joiner:
         self.state.matured = self._by_names(end)
         return step
 
-    def count(self, facts: Facts, matured: Matured | None = None) -> None:
-        if matured is not None:
-            facts = replace(facts, matured=matured.decisions, maturity=matured.maturity)
-            facts = replace(facts, measures=matured.measures)
+    def count(self, facts: Facts) -> None:
         closed = int(self._plan.over_experiment(np.minimum, self.matured).max())
         for table, rows in tally(self._plan, facts):
             self.tables.add(table, rows, closed)
@@ -124,13 +122,13 @@ class Joiner:
         if retired := set(self.state.matured) - set(self._plan.experiments.names):
             self.tables.drop_experiments(retired)
 
-    def take_writes(self) -> Writes:
-        return {
-            Shelf.UNITS: self.units.take_writes(),
+    def take_writes(self) -> tuple[Writes, list[UnitWrites]]:
+        parts = {
             Shelf.WINDOWS: self.windows.parts.take_writes(),
             Shelf.TABLES: self.tables.parts.take_writes(),
             Shelf.PARKED: self.busy.parts.take_writes(),
         }
+        return parts, self.units.take_writes()
 
     def _target(self, clocks: Clocks) -> Times:
         target: Times = np.maximum(clocks.times - self._plan.gauge_window, self.matured)
@@ -161,11 +159,11 @@ class Joiner:
         frames = [] if stored is None else [stored]
         if len(arriving):
             is_randomised = arriving["arm_probability"].to_numpy() < 1
-            opened = arriving.filter(is_randomised & ~late_decisions(self._plan, arriving, start))
-            frames.append(self.windows.add(opened.drop("row"), start, end))
+            opened = where(arriving, is_randomised & ~late_decisions(self._plan, arriving, start))
+            frames.append(self.windows.add(without(opened, "row"), start, end))
         if not frames:
             return None
-        due = pl.concat(frames, rechunk=True)
+        due = stack(frames)
         due = self.busy.without_overlapping(due, besides=arriving["unit"])
         return due if len(due) else None
 
@@ -174,10 +172,11 @@ class Joiner:
         for times in (batch.decisions["assigned_at"], batch.outcomes["occurred_at"]):
             state.newest = int(times.to_numpy().max(initial=state.newest))
         if batch.decisions["planned"].any():
-            planned = batch.decisions.select("experiment", "assigned_at", "planned").filter(
-                "planned"
+            planned = where(
+                batch.decisions[["experiment", "assigned_at"]],
+                batch.decisions["planned"].to_numpy(),
             )
-            for name, time in planned.group_by("experiment").agg(pl.max("assigned_at")).iter_rows():
+            for name, time in self._plan.experiments.newest(*planned).items():
                 state.planned_until[name] = max(time, state.planned_until.get(name, NEVER))
 
     def _by_names(self, times: Times) -> ByGauge:

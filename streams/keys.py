@@ -34,9 +34,11 @@ def key_of(text: str, space: Space) -> int:
 def keys_of(texts: pl.Series, space: Space) -> Keys:
     """The key of each text, and 0 for a null."""
     keys = np.zeros(len(texts), np.uint64)
-    present = texts.drop_nulls().cast(pl.Binary).to_list()
-    digests = map(xxh3_64_intdigest, present, repeat(int(space)))
-    keys[texts.is_not_null().to_numpy()] = np.fromiter(digests, np.uint64, len(present))
+    if texts.count():
+        present = (texts.drop_nulls() if texts.null_count() else texts).cast(pl.Binary).to_list()
+        digests = map(xxh3_64_intdigest, present, repeat(int(space)))
+        places = texts.is_not_null().to_numpy() if texts.null_count() else slice(None)
+        keys[places] = np.fromiter(digests, np.uint64, len(present))
     return keys
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import polars as pl
+
+from liftwatch.streams.frames import completed, put, stack
 
 ASSIGNMENT_COLUMNS = pl.Schema(
     {
@@ -42,10 +45,33 @@ class Refusal(NamedTuple):
 
 @dataclass
 class Parsed:
-    """A batch of input records, each in exactly one place. `row` is its position in the batch."""
+    """A batch of input records, each in exactly one place. `row` is its position in the batch.
 
-    assignments: pl.DataFrame = field(default_factory=ASSIGNMENT_COLUMNS.to_frame)
-    outcomes: pl.DataFrame = field(default_factory=OUTCOME_COLUMNS.to_frame)
+    The frames may lack the optional columns that no record has.
+    """
+
+    assignments: pl.DataFrame = field(default_factory=ASSIGNMENT_COLUMNS.to_frame().clone)
+    outcomes: pl.DataFrame = field(default_factory=OUTCOME_COLUMNS.to_frame().clone)
     rejected: list[Refusal] = field(default_factory=list)
     skipped: list[Refusal] = field(default_factory=list)
     """Records that are sound but not for us, such as tombstones."""
+
+    def with_every_column(self) -> Parsed:
+        assignments = completed(self.assignments, ASSIGNMENT_COLUMNS)
+        return replace(
+            self, assignments=assignments, outcomes=completed(self.outcomes, OUTCOME_COLUMNS)
+        )
+
+    @staticmethod
+    def concat(parts: Iterable[tuple[int, Parsed]]) -> Parsed:
+        """Each part comes with the position of its first record."""
+        whole = Parsed()
+        assignments, outcomes = [whole.assignments], [whole.outcomes]
+        for first, part in parts:
+            for frames, frame in ((assignments, part.assignments), (outcomes, part.outcomes)):
+                if len(frame):
+                    frames.append(put(frame, row=frame["row"].to_numpy() + first))
+            whole.rejected += [each._replace(row=each.row + first) for each in part.rejected]
+            whole.skipped += [each._replace(row=each.row + first) for each in part.skipped]
+        whole.assignments, whole.outcomes = stack(assignments), stack(outcomes)
+        return whole

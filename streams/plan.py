@@ -16,12 +16,15 @@ from liftwatch.config.alerts import QUIET_PERIOD
 from liftwatch.config.experiments import NET_CONTRIBUTION
 from liftwatch.errors import InputError
 from liftwatch.streams.keys import Space, key_of, scatter
-from liftwatch.times import Micros
+from liftwatch.times import NEVER, Micros
 
 Indexes = NDArray[np.int64]
 Times = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+_FEW_NAMES = 4
+"""Up to so many, comparing with each is quicker than looking up."""
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,42 @@ class Codes:
         self.codes = np.array([key_of(name, space) >> 32 for name in self.names], np.uint32)
         self.keys = scatter(self.codes)
         self._order = np.argsort(self.codes)
+        self._ascending = self.codes[self._order]
         if len(set(self.codes.tolist())) < len(self.names):
             raise InputError(f"two of these names share a hash; rename one: {self.names}")
 
     def index_of_codes(self, codes: NDArray[np.uint32]) -> Indexes:
         """Each code's position among the names, or -1."""
-        place = np.searchsorted(self.codes, codes, sorter=self._order) % len(self.names)
-        index = self._order[place]
+        if len(self.names) <= _FEW_NAMES:
+            return _first_true(codes == code for code in self.codes)
+        index = self._order.take(np.searchsorted(self._ascending, codes), mode="clip")
         return np.where(self.codes[index] == codes, index, -1)
+
+    def index_in(self, frame: pl.DataFrame, column: str) -> Indexes:
+        return self.index_of_codes(frame[column].to_numpy())
+
+    def newest(self, codes: pl.Series, times: pl.Series) -> dict[str, Micros]:
+        """The latest of the times, for each name that occurs."""
+        latest = np.full(len(self.names) + 1, NEVER)
+        np.maximum.at(latest, self.index_of_codes(codes.to_numpy()), times.to_numpy())
+        return {
+            name: at
+            for name, at in zip(self.names, latest[:-1].tolist(), strict=True)
+            if at > NEVER
+        }
 
     def index_of_names(self, names: pl.Series) -> Indexes:
         """Each name's position, or -1."""
-        if len(self.names) <= 3:
-            index = np.full(len(names), -1)
-            for position, name in enumerate(self.names):
-                np.putmask(index, names.eq_missing(name).to_numpy(), position)
-            return index
+        if len(self.names) <= _FEW_NAMES and not names.null_count():
+            return _first_true((names == name).to_numpy() for name in self.names)
         known = names.cast(self._enum, strict=False)
         return known.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _first_true(exclusive: Iterable[Mask]) -> Indexes:
+    """For each row, which of the masks is true there, or -1."""
+    places = sum(mask.view(np.int8) * np.int8(place) for place, mask in enumerate(exclusive, 1))
+    return np.subtract(places, 1, dtype=np.int64)
 
 
 class Plan:
@@ -98,6 +119,7 @@ class Plan:
         event_index = {name: index for index, name in enumerate(self.events.names)}
         self.gauge_experiment = self.per_gauge(lambda gauge: gauge.experiment_index)
         self.gauge_window = self.per_gauge(lambda gauge: gauge.window)
+        self.gauge_window_index = np.unique(self.gauge_window, return_inverse=True)[1]
         self.gauge_event = self.per_gauge(lambda gauge: event_index[gauge.metric.event])
         self.gauge_minus = self.per_gauge(
             lambda gauge: event_index.get(gauge.metric.minus or "", -1)
@@ -123,17 +145,25 @@ class Plan:
     def per_gauge(self, read: Callable[[Gauge], object]) -> NDArray[Any]:
         return np.array([read(gauge) for gauge in self.gauges])
 
-    def over_experiment(self, reduce: np.ufunc, per_gauge: Times) -> Times:
-        """Reduce a time per gauge to one per experiment."""
-        reduced: Times = reduce.reduceat(per_gauge, self.first_gauge)
+    def over_experiment(self, reduce: np.ufunc, per_gauge: NDArray[Any]) -> NDArray[Any]:
+        """Reduce a value per gauge to one per experiment."""
+        reduced: NDArray[Any] = reduce.reduceat(per_gauge, self.first_gauge)
         return reduced
 
-    def over_event(self, reduce: np.ufunc, per_gauge: Times) -> Times:
-        """Reduce a time per gauge to one per event, over the gauges that use the event."""
+    def over_event(self, reduce: np.ufunc, per_gauge: NDArray[Any]) -> NDArray[Any]:
+        """Reduce a value per gauge to one per event, over the gauges that use the event."""
         return np.array([reduce.reduce(per_gauge[users]) for users in self.event_gauges])
 
     def arm_names(self, experiments: Indexes, arms: NDArray[np.integer]) -> pl.Series:
-        return self._arm_names.gather(self._first_arm[experiments] + arms)
+        places: Indexes = self._first_arm[experiments] + arms
+        return self._arm_names[places]
+
+    def names_of(self, experiments: Indexes, arms: NDArray[np.integer]) -> dict[str, pl.Series]:
+        """The columns `experiment` and `arm`."""
+        return {
+            "experiment": self.experiments.series[experiments],
+            "arm": self.arm_names(experiments, arms),
+        }
 
     @cached_property
     def event_gauges(self) -> list[Indexes]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import polars as pl
@@ -21,17 +20,19 @@ from liftwatch.streams.admit import Admitted, Admitter
 from liftwatch.streams.batch import Batch
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.event_files import files_by_kind, read_events
-from liftwatch.streams.joiner import Clocks, Joiner, JoinState
-from liftwatch.streams.plan import Plan
+from liftwatch.streams.facts import Facts, Matured
+from liftwatch.streams.frames import put, stack, without
+from liftwatch.streams.join.ingest import ingest
+from liftwatch.streams.join.log import ENTRY
+from liftwatch.streams.join.mature import Advance, mature
+from liftwatch.streams.plan import Plan, Times
 from liftwatch.streams.rows import matured_rows
-from liftwatch.streams.state.parts import from_bytes, to_bytes
-from liftwatch.streams.state.store import MemoryStore
-from liftwatch.streams.tally import TABLES
+from liftwatch.streams.shards import Shards
+from liftwatch.streams.tally import tally
+from liftwatch.streams.tally.histograms import is_sampled
 from liftwatch.times import NEVER, Micros, now
 
-_SHARDS = 64
-_ROWS_IN_MEMORY = 400_000
-_ROWS_PER_STEP = 150_000
+_MOST_PARTS = 16
 _READING_SHARE = 0.6
 """Roughly how much of the time goes on reading, for the progress bar."""
 
@@ -72,12 +73,14 @@ def join_all(
     newest_assignment = NEVER
     tables: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
     with tempfile.TemporaryFile() as spill:
-        shards = _Shards(spill)
+        shards = Shards(spill)
         for batch in batches:
-            shards.add(batch)
+            shards.add(batch if on_rows else _only_for_tallies(plan, batch))
             times = batch.decisions["assigned_at"].to_numpy()
             newest_assignment = int(times.max(initial=newest_assignment))
-            for event, time in batch.outcomes.group_by("event").agg(pl.max("occurred_at")).rows():
+            for event, time in plan.events.newest(
+                *batch.outcomes[["event", "occurred_at"]]
+            ).items():
                 newest_events[event] = max(time, newest_events.get(event, NEVER))
 
         clocks = plan.per_gauge(
@@ -88,15 +91,14 @@ def join_all(
             )
         )
         for done, batch in shards.drain():
-            joiner = Joiner(plan, MemoryStore(), JoinState())
-            step = joiner.step(batch, Clocks(clocks, np.full_like(clocks, NEVER)))
-            if on_rows and (rows := matured_rows(plan, step.matured)) is not None:
+            facts, matured = _join(plan, batch, clocks)
+            if on_rows and (rows := matured_rows(plan, matured)) is not None:
                 on_rows(rows)
-            for name in joiner.tables.parts.series:
-                tables[name] += joiner.tables.parts.read(joiner.tables.parts.of(name))
-                if len(tables[name]) > 8:
-                    merged = TABLES[name].merge(pl.concat(tables[name]))
-                    tables[name] = [merged.select(TABLES[name].schema.names())]
+            for table, part in tally(plan, facts):
+                parts = tables[table.name]
+                parts.append(part)
+                if len(parts) > _MOST_PARTS:
+                    parts[:] = [table.merge(stack(parts)).select(table.schema.names())]
             on_progress(done)
     return Snapshot(
         parts=lambda table: tables[table.name],
@@ -104,6 +106,28 @@ def join_all(
         newest_events=newest_events,
         newest_assignment=newest_assignment,
     )
+
+
+def _join(plan: Plan, batch: Batch, clocks: Times) -> tuple[Facts, Matured | None]:
+    """With all of its units' events at hand, a step needs no state."""
+    never, end = np.full_like(clocks, NEVER), np.maximum(clocks - plan.gauge_window, NEVER)
+    times = batch.decisions["assigned_at"], batch.outcomes["occurred_at"]
+    newest = max(int(each.to_numpy().max(initial=NEVER)) for each in times)
+    ingested = ingest(plan, np.empty(0, ENTRY), batch, never, newest)
+    matured = mature(ingested.history, batch.decisions, Advance(never, end, never))
+    return ingested.facts.with_matured(matured), matured
+
+
+def _only_for_tallies(plan: Plan, batch: Batch) -> Batch:
+    """Without the text that only matured rows need, which is most of a decision."""
+    decisions = without(batch.decisions, "unit_id", "decision_id", "propensities")
+    experiments = plan.experiments.index_in(decisions, "experiment")
+    if "features" in decisions and not (sampled := is_sampled(plan, decisions, experiments)).all():
+        rows = pl.Series(np.where(sampled, np.arange(len(sampled)), -1)).cast(
+            pl.UInt32, strict=False
+        )
+        decisions = put(decisions, features=decisions["features"][rows])
+    return Batch(decisions, batch.outcomes, batch.refusals)
 
 
 @dataclass
@@ -149,48 +173,3 @@ class _Reader:
 def _names_an_experiment(admitted: Admitted, kind: Kind | None) -> bool:
     left_out = admitted.batch.refusals["reason"].is_in(["after_as_of", "forgotten"]).any()
     return len(admitted.batch.decisions) > 0 or (kind != "outcome" and left_out)
-
-
-@dataclass
-class _Shards:
-    """Events sorted into shares of the units, and put aside in a file when there are many."""
-
-    file: IO[bytes]
-    _waiting: list[Batch] = field(default_factory=list)
-    _places: defaultdict[int, list[tuple[int, int, int]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
-    """By shard: which frame of a batch, its offset in the file, and its length."""
-
-    def add(self, batch: Batch) -> None:
-        self._waiting.append(batch)
-        if sum(map(len, self._waiting)) > _ROWS_IN_MEMORY:
-            self._spill()
-
-    def drain(self) -> Iterator[tuple[float, Batch]]:
-        """Whole units at a time, with the share that will then be done."""
-        if not self._places:
-            yield 1.0, Batch.concat([Batch(), *self._waiting])
-            return
-        self._spill()
-        frames = [[empty] for empty in Batch().frames]
-        for shard in range(_SHARDS):
-            for kind, offset, length in self._places[shard]:
-                self.file.seek(offset)
-                frames[kind].append(from_bytes(self.file.read(length)))
-            rows = sum(len(frame) for kind in frames for frame in kind)
-            if rows >= _ROWS_PER_STEP or shard == _SHARDS - 1:
-                batch = Batch(*(pl.concat(kind, rechunk=True) for kind in frames))
-                frames = [[empty] for empty in Batch().frames]
-                yield (shard + 1) / _SHARDS, batch
-
-    def _spill(self) -> None:
-        events, self._waiting = Batch.concat([Batch(), *self._waiting]), []
-        for kind, frame in enumerate(events.frames):
-            keyed = frame.with_columns(shard=pl.col("unit") % _SHARDS)
-            for (shard,), rows in keyed.partition_by(
-                "shard", as_dict=True, include_key=False
-            ).items():
-                data = to_bytes(rows)
-                self._places[shard].append((kind, self.file.tell(), len(data)))
-                self.file.write(data)

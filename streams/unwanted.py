@@ -17,7 +17,7 @@ def without_unwanted(plan: Plan, batch: Batch, forgotten: frozenset[int]) -> Bat
         (batch.outcomes, "event", plan.events, "occurred_at"),
     ):
         if len(events):
-            is_unknown = names.index_of_names(events[kind]) < 0
+            is_unknown = names.index_in(events, kind) < 0
             is_forgotten = np.isin(events["unit"].to_numpy(), np.fromiter(forgotten, np.uint64))
             if (unwanted := is_unknown | is_forgotten).any():
                 reason = np.where(is_unknown, f"unknown_{kind}", "forgotten")[unwanted]

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from liftwatch.cli.process import tune_for_batches
 from liftwatch.errors import LiftwatchError
 
 COMMANDS = {
@@ -43,9 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     chosen = words[0] if words else ""
     if chosen not in _USE_EVERY_CORE:
-        # On batches this small, thread pools cost more CPU than they save time.
-        for library in ("POLARS_MAX", "OMP_NUM", "OPENBLAS_NUM"):
-            os.environ.setdefault(f"{library}_THREADS", "1")
+        tune_for_batches()
     arguments = _parser(chosen).parse_args(words)
     try:
         code: int = arguments.run(arguments)

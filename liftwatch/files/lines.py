@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator, Sequence
-from io import TextIOWrapper
+from io import BytesIO, TextIOWrapper
 from typing import IO, AnyStr, NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ MAX_LINE_BYTES = 64 * 2**20
 
 
 class Lines(NamedTuple):
-    """Consecutive lines in UTF-8, without the blank ones."""
+    """Consecutive lines in UTF-8, without the blank ones. Each may end in its line feed."""
 
     numbers: Sequence[int]
     contents: list[bytes]
@@ -53,7 +53,8 @@ def read_lines(file: OpenFile, encoding: str) -> Iterator[Lines]:
         if first == 1 and suffix_of(file.path) == ".json" and block.lstrip().startswith(b"["):
             yield _array_items(block, blocks)
             return
-        contents = block.splitlines()
+        # The second is three times as quick, but takes no carriage return for a line's end.
+        contents = block.splitlines() if b"\r" in block else BytesIO(block).readlines()
         yield _without_blanks(Lines(range(first, first + len(contents)), contents))
         first += len(contents)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
-from redis import Redis, RedisCluster, Sentinel
+import hiredis
+from redis import ConnectionPool, Redis, RedisCluster, Sentinel
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
 from redis.connection import parse_url
@@ -31,6 +33,22 @@ class RedisFullError(RedisUnavailableError):
     """Redis has reached `maxmemory` and takes no writes."""
 
 
+class Packed(NamedTuple):
+    """Many arguments in Redis's wire format, which may be given as the last of a command."""
+
+    arguments: int
+    data: bytes
+
+
+class _Packer:
+    def pack(self, command: str | bytes, *arguments: Any) -> list[bytes]:
+        words = (*command.split(), *arguments)
+        if not isinstance(last := words[-1], Packed):
+            return [hiredis.pack_command(words)]
+        head = hiredis.pack_command(words[:-1]).partition(b"\r\n")[2]
+        return [b"*%d\r\n" % (len(words) - 1 + last.arguments) + head, last.data]
+
+
 def connect(config: Config, timeout: float = 10.0) -> Redis:
     """A client that never retries by itself, so that its caller decides what is safe to repeat."""
     if config.redis is None:
@@ -43,6 +61,7 @@ def connect(config: Config, timeout: float = 10.0) -> Redis:
             "socket_timeout": timeout,
             "socket_connect_timeout": timeout,
             "retry": Retry(NoBackoff(), 0),
+            "command_packer": _Packer(),
         }
         if not topology:
             client = Redis.from_url(config.redis, **options)
@@ -59,6 +78,8 @@ def connect(config: Config, timeout: float = 10.0) -> Redis:
         if topology == "cluster":
             with reaching(config):
                 nodes = [ClusterNode(*address) for address in addresses]  # type: ignore[no-untyped-call]
+                pools = partial(ConnectionPool, command_packer=options.pop("command_packer"))
+                options["connection_pool_class"] = pools
                 # The commands that liftwatch uses are the same on both clients.
                 return cast(Redis, RedisCluster(startup_nodes=nodes, **options))
     except (ValueError, TypeError):
@@ -71,6 +92,7 @@ def connect(config: Config, timeout: float = 10.0) -> Redis:
 def _primary(addresses: list[tuple[str, int]], service: str, options: dict[str, Any]) -> Redis:
     own_login = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
     sentinel_options = {**options, **own_login, "db": 0}
+    del sentinel_options["command_packer"]
     sentinel = Sentinel(addresses, sentinel_kwargs=sentinel_options, **options)
     return cast(Redis, sentinel.master_for(service))
 

@@ -19,7 +19,7 @@ from liftwatch.streams.live.reader import SnapshotReader
 from liftwatch.times import MINUTE, now
 
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.25, 5
-_REST_PER_WORK, _BACKLOG_REST_PER_WORK = 3, 40
+_REST_PER_WORK, _BACKLOG_REST_PER_WORK = 3, 100
 _STALE_AFTER = MINUTE
 
 
@@ -50,11 +50,17 @@ class Exporting:
         )
         self._publisher = Publisher(session.kafka, {"message.timeout.ms": 5000})
         self._assessor = Assessor(self._config, session.records, announce=self._announce)
-        self._rest = 0.0
+        self._work = self._finished = 0.0
         self.is_working = False
 
     def poll(self) -> Snapshot:
-        time.sleep(self._rest)
+        time.sleep(self._rest(_REST_PER_WORK))
+        # A fresh view of a backlog is still an old one, so then the CPU is left to the join.
+        while (
+            time.monotonic() < self._finished + self._rest(_BACKLOG_REST_PER_WORK)
+            and self._reader.has_backlog()
+        ):
+            time.sleep(_SHORTEST_REST_SECONDS)
         return self._reader.read(now())
 
     def process(self, snapshot: Snapshot) -> None:
@@ -63,15 +69,13 @@ class Exporting:
         view = self._lookout.view = View.of(self._config, snapshot, records, self._assessor)
         self.is_working = True
         pause_on_breach(self._config, records, view.assessment)
-        # A fresh view of a backlog is still an old one, so then the CPU is left to the join.
-        has_backlog = sum(source.lag or 0 for source in snapshot.sources) > 50_000
-        rest = (time.thread_time() - started) * (
-            _BACKLOG_REST_PER_WORK if has_backlog else _REST_PER_WORK
-        )
-        self._rest = min(max(_SHORTEST_REST_SECONDS, rest), _LONGEST_REST_SECONDS)
+        self._work, self._finished = time.thread_time() - started, time.monotonic()
 
     def close(self) -> None:
         self._lookout.view = None
+
+    def _rest(self, per_work: float) -> float:
+        return min(max(_SHORTEST_REST_SECONDS, self._work * per_work), _LONGEST_REST_SECONDS)
 
     def _announce(self, changes: Sequence[Change]) -> None:
         values = (json.dumps(change.as_json()) for change in changes)

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from typing import Any
 
-import numpy as np
-import polars as pl
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from liftwatch.servers.kafka import TIMEOUT, Kafka, Place
 
+_MESSAGES_AT_ONCE = 1000
+"""So few that they stay in the processor's cache while they are taken apart."""
 
-class Run(NamedTuple):
+
+@dataclass
+class Run:
     """Every record of a partition from `first_offset` up to `next_offset`."""
 
     first_offset: int
     next_offset: int
-    messages: Sequence[Message] = ()
+    offsets: list[int] = field(default_factory=list)
+    payloads: list[bytes | None] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    """Empty unless the topic is read whole, which is slower."""
 
 
 class GroupReader:
@@ -45,16 +52,24 @@ class GroupReader:
         self._consumer = kafka.consumer(group, settings)
         self._consumer.subscribe(list(topics), on_assign=self._assigned, on_revoke=self._revoked)
 
-    def poll(self, most: int, timeout: float) -> dict[Place, Run]:
+    def poll(self, most: int, timeout: float, whole: Collection[str] = ()) -> dict[Place, Run]:
+        """`whole` names the topics of which more is needed than offsets and payloads."""
+        runs: dict[Place, Run] = {}
+        deadline, self._rebalanced, self.has_more = time.monotonic() + timeout, False, True
         with self._kafka.reaching():
-            self._rebalanced = False
-            fetched = self._consumer.consume(most, timeout)
-            by_place, self.has_more = _by_place(fetched), len(fetched) == most
-            if self._rebalanced:
-                # These were fetched partly before the rebalance and partly after.
-                self._seek(self.positions.keys() & by_place.keys())
-                return {}
-        return {place: self._run(place, messages) for place, messages in by_place.items()}
+            while most > 0 and self.has_more:
+                count = min(most, _MESSAGES_AT_ONCE)
+                messages = self._consumer.consume(count, max(deadline - time.monotonic(), 0))
+                most, self.has_more = most - count, len(messages) == count
+                if self._rebalanced:
+                    # These were fetched partly before the rebalance and partly after.
+                    self._seek(self.positions.keys() & {place for place, _ in _stretches(messages)})
+                    return {}
+                for place, stretch in _stretches(messages):
+                    run = runs.setdefault(place, Run(self.positions[place], self.positions[place]))
+                    self._extend(run, stretch, is_whole=place[0] in whole)
+        self.positions |= {place: run.next_offset for place, run in runs.items()}
+        return runs
 
     def committed(self, places: Sequence[Place]) -> dict[Place, int]:
         """The group's offsets, which are negative where it has none."""
@@ -85,16 +100,19 @@ class GroupReader:
         with suppress(KafkaException):
             self._consumer.close()
 
-    def _run(self, place: Place, messages: list[Message]) -> Run:
-        errors = list(filter(None, map(Message.error, messages)))
-        for error in errors:
-            if error.code() != KafkaError._PARTITION_EOF:
-                raise self._kafka.unavailable(error)
+    def _extend(self, run: Run, messages: list[Any], *, is_whole: bool) -> None:
         # An end marker carries the next offset, which takes us past transaction markers.
-        last, first = messages[-1], self.positions[place]
-        self.positions[place] = max(first, (last.offset() or 0) + (last.error() is None))
-        records = [each for each in messages if not each.error()] if errors else messages
-        return Run(first, self.positions[place], records)
+        last = messages[-1]
+        run.next_offset = max(run.next_offset, (last.offset() or 0) + (last.error() is None))
+        if errors := list(filter(None, [each.error() for each in messages])):
+            for error in errors:
+                if error.code() != KafkaError._PARTITION_EOF:
+                    raise self._kafka.unavailable(error)
+            messages = [each for each in messages if not each.error()]
+        run.offsets += [each.offset() for each in messages]
+        run.payloads += [each.value() for each in messages]
+        if is_whole:
+            run.messages += messages
 
     def _seek(self, places: Collection[Place]) -> None:
         for each in _with_offsets({place: self.positions[place] for place in places}):
@@ -121,14 +139,15 @@ def _with_offsets(offsets: Mapping[Place, int]) -> list[TopicPartition]:
     return [TopicPartition(*place, offset) for place, offset in offsets.items()]
 
 
-def _by_place(messages: list[Message]) -> dict[Place, list[Message]]:
-    """Messages come in stretches of one partition, so only the stretches are handled one by one."""
-    by_place: dict[Place, list[Message]] = {}
-    if messages:
-        topics = pl.Series(list(map(Message.topic, messages)), dtype=pl.String).rle_id()
-        partitions = pl.Series(list(map(Message.partition, messages)), dtype=pl.Int32).rle_id()
-        starts = np.flatnonzero(np.diff((topics + partitions).to_numpy())) + 1
-        for start, end in pairwise([0, *starts.tolist(), len(messages)]):
-            place = messages[start].topic() or "", messages[start].partition() or 0
-            by_place.setdefault(place, []).extend(messages[start:end])
-    return by_place
+def _stretches(messages: list[Any]) -> Iterator[tuple[Place, list[Message]]]:
+    """Messages come in stretches of one partition, and usually these are all of one."""
+    topics, partitions = (
+        [each.topic() for each in messages],
+        [each.partition() for each in messages],
+    )
+    if messages and topics.count(topics[0]) == partitions.count(partitions[0]) == len(messages):
+        yield (topics[0], partitions[0]), messages
+        return
+    unread = iter(messages)
+    for place, stretch in groupby(zip(topics, partitions, strict=True)):
+        yield place, list(islice(unread, len(list(stretch))))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
@@ -18,15 +19,16 @@ from liftwatch.service.worker import RECORDS, log
 from liftwatch.snapshot import Gap
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.live.envelope import Envelope
-from liftwatch.streams.live.partition import Partition
+from liftwatch.streams.live.partition import EVENTS_PER_STEP, Partition
+from liftwatch.streams.live.progress import is_backlog
 
 _POLL_ENVELOPES, _POLL_SECONDS = 32, 0.05
-_BACKLOG_RECORDS = 50_000
 _GATHER_SECONDS, _BACKLOG_GATHER_SECONDS = 0.2, 3.0
 """A step has a fixed cost, so envelopes are gathered first: for longer when far behind anyway."""
-_GATHER_BYTES, _GATHER_BYTES_IN_ALL = 4 * 2**20, 32 * 2**20
+_MOST_GATHERED_BYTES = 32 * 2**20
+_IDLE_SECONDS = 0.5
 _SETTLE_SECONDS = 10
-_ROWS_PER_SEND = 5000
+_ROWS_PER_SEND = 2000
 
 
 @dataclass
@@ -34,10 +36,10 @@ class _Inbox:
     """A partition of ours, and the envelopes gathered for its next step."""
 
     partition: Partition
+    lag: int | None
     envelopes: list[tuple[int, Envelope]] = field(default_factory=list)
     size: int = 0
     since: float = 0.0
-    lag: int = 0
     settle_is_due: Every = field(default_factory=lambda: Every(_SETTLE_SECONDS))
 
     def add(self, offset: int, data: bytes) -> None:
@@ -50,10 +52,11 @@ class _Inbox:
             self.lag = sum(lags)
 
     def is_due(self, most_bytes: int, *, more_is_waiting: bool) -> bool:
-        is_behind = more_is_waiting or self.lag > _BACKLOG_RECORDS
+        is_behind = more_is_waiting or is_backlog(self.lag)
         patience = _BACKLOG_GATHER_SECONDS if is_behind else _GATHER_SECONDS
         is_old = time.monotonic() > self.since + patience
-        return bool(self.envelopes) and (is_old or self.size > most_bytes)
+        is_full = sum(envelope.size for _, envelope in self.envelopes) >= EVENTS_PER_STEP
+        return bool(self.envelopes) and (is_old or is_full or self.size > most_bytes)
 
 
 class Joining:
@@ -63,18 +66,26 @@ class Joining:
         self._session, self._generation = session, generation
         self._publisher = Publisher(session.kafka, {"linger.ms": 50})
         self._inboxes: dict[Place, _Inbox] = {}
+        self._matured = own_topic(session.config, MATURED)
+        self._matured_partitions = len(session.kafka.places([self._matured]))
         self.is_working = False
         topics = [generation.topic(ROUTED)]
         self._reader = GroupReader(session.kafka, generation.topic("join"), topics, self._claim)
 
     def poll(self) -> list[Place]:
         """The partitions that are due a step."""
+        deadline = time.monotonic() + _IDLE_SECONDS
+        while not (due := self._gather()) and time.monotonic() < deadline:
+            pass
+        return due
+
+    def _gather(self) -> list[Place]:
         runs = self._reader.poll(_POLL_ENVELOPES, _POLL_SECONDS)
         for place, run in runs.items():
-            for message in run.messages:
-                self._inboxes[place].add(message.offset() or 0, message.value() or b"")
+            for offset, payload in zip(run.offsets, run.payloads, strict=True):
+                self._inboxes[place].add(offset, payload or b"")
         ours = self._reader.positions
-        most_bytes = min(_GATHER_BYTES, _GATHER_BYTES_IN_ALL // max(len(ours), 1))
+        most_bytes = _MOST_GATHERED_BYTES // max(len(ours), 1)
         inboxes = ((place, self._inboxes[place]) for place in ours)
         more = self._reader.has_more
         return [place for place, each in inboxes if each.is_due(most_bytes, more_is_waiting=more)]
@@ -98,7 +109,8 @@ class Joining:
         session, generation = self._session, self._generation
         stores = open_stores(session.config, session.redis, generation.deployment)
         partitions = {
-            place: Partition(generation.plan, stores[place[1]], self._publish) for place in places
+            place: Partition(generation.plan, stores[place[1]], partial(self._publish, place[1]))
+            for place in places
         }
         first, ends = session.kafka.first_offsets(places), session.kafka.end_offsets(places)
         committed = self._reader.committed(places)
@@ -116,14 +128,25 @@ class Joining:
                 checkpoint.progress.gaps.append(gap)
                 checkpoint.next_offset = gap.next_offset
             partition.commit()
-        self._inboxes = {place: _Inbox(partition) for place, partition in partitions.items()}
+        self._inboxes = {
+            place: _Inbox(partition, partition.checkpoint.progress.lag)
+            for place, partition in partitions.items()
+        }
         log.info("claimed partitions", extra={"partitions": [index for _, index in places]})
         return {place: partition.checkpoint.next_offset for place, partition in partitions.items()}
 
-    def _publish(self, rows: pl.DataFrame | None, letters: list[DeadLetter]) -> None:
-        topic = own_topic(self._session.config, MATURED)
+    def _publish(
+        self, partition: int, rows: pl.DataFrame | None, letters: list[DeadLetter]
+    ) -> None:
+        # The join's own partition is as stable as a hash of the key, and quicker.
+        topic, partition = self._matured, partition % self._matured_partitions
         for some in [] if rows is None else rows.iter_slices(_ROWS_PER_SEND):
             keys = some["key"] + f"-{self._generation.deployment.generation}"
-            self._publisher.send(topic, keys.to_list(), some["value"].cast(pl.Binary).to_list())
+            self._publisher.send(
+                topic,
+                keys.cast(pl.Binary).to_list(),
+                some["value"].cast(pl.Binary).to_list(),
+                partition,
+            )
         send_dead_letters(self._publisher, self._generation, letters)
         self._publisher.flush()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from itertools import repeat
-from operator import attrgetter
 from types import NoneType
 from typing import Any, Self
 
@@ -17,19 +16,11 @@ from liftwatch.files.moments import TimeReader
 from liftwatch.streams.formats.decimals import read_decimal, read_scaled_decimal
 from liftwatch.streams.formats.nesting import is_too_deep
 from liftwatch.streams.formats.records import Cells, converted
+from liftwatch.streams.formats.slots import Slots, column_of, slot_of
 from liftwatch.streams.formats.utc_times import read_alike
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
-
-
-class Slots(msgspec.Struct, gc=False):
-    """The base of the generated types that hold the wanted keys of one JSON object."""
-
-
-def slot_of(key: str) -> str:
-    """An attribute's name for any key."""
-    return "key_" + key.encode().hex()
 
 
 class BrokenJSON:
@@ -37,7 +28,7 @@ class BrokenJSON:
 
 
 class Documents:
-    """The items are `Slots`, or any decoded JSON. `absent` slots are known to be empty."""
+    """The items are all `Slots`, or any decoded JSON. `absent` slots are known to be empty."""
 
     def __init__(self, items: list[Any], absent: Collection[Steps] = ()) -> None:
         self._items = items
@@ -45,6 +36,8 @@ class Documents:
         self._found: dict[Steps, list[Any]] = {(): items}
         self._texts: dict[Steps, pl.Series] = {}
         self._opened: dict[Steps, tuple[list[Any], set[type]]] = {}
+        if items and isinstance(items[0], Slots):
+            self._opened[()] = items, {Slots}
 
     def __len__(self) -> int:
         return len(self._items)
@@ -65,6 +58,8 @@ class Documents:
         return Cells(values, {row: each for row, each in cells.wrong.items() if row not in whole})
 
     def number(self, path: Steps, decimal_scale: int | None) -> Cells | None:
+        if self._is_absent(path):
+            return None
         values, kinds, wrong = self._scalars(path, {float, int, str, dict})
         if not kinds and not wrong:
             return None
@@ -96,11 +91,9 @@ class Documents:
         except TypeError:
             values, _, wrong = self._scalars(path, {dict, list, str, int, float, bool})
             texts = list(map(_encode, values))
-        # A quote sorts before every other way in which JSON can start.
-        if min(texts).startswith(b'"'):
-            texts = list(map(_unquoted, texts))
-        if b"null" in texts:
-            texts = [None if text == b"null" else text for text in texts]
+        # Of all the ways in which JSON can start, an object's sorts last.
+        if not min(texts).startswith(b"{"):
+            texts = [None if text == b"null" else _unquoted(text) for text in texts]
         return Cells(pl.Series(texts, dtype=pl.Binary), wrong)
 
     def scalar_json(self, path: Steps) -> Cells | None:
@@ -116,7 +109,7 @@ class Documents:
             parents, kinds = self._open(path[:-1])
             key, slot = path[-1], slot_of(path[-1])
             if kinds == {Slots}:
-                self._found[path] = list(map(attrgetter(slot), parents))
+                self._found[path] = column_of(parents, key)
             elif kinds <= {Slots, NoneType}:
                 self._found[path] = list(map(getattr, parents, repeat(slot), repeat(None)))
             else:
@@ -150,7 +143,7 @@ class Documents:
         if kinds == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
             return Cells(pl.Series(values, dtype=pl.Int64).cast(pl.String), wrong)
         values = [None if value is None else as_label(value) for value in values]
-        return Cells(_without_empty(pl.Series(values, dtype=pl.String), values), wrong)
+        return Cells(_without_empty(pl.Series(values, dtype=pl.String)), wrong)
 
     def _scalars(
         self, path: Steps, allowed: set[type]
@@ -173,17 +166,14 @@ def _if_all_text(values: list[Any]) -> pl.Series | None:
     if not isinstance(next((value for value in values if value is not None), None), str):
         return None
     try:
-        return _without_empty(pl.Series(values, dtype=pl.String), values)
+        return _without_empty(pl.Series(values, dtype=pl.String))
     except (TypeError, OverflowError):
         return None
 
 
-def _without_empty(texts: pl.Series, values: list[Any]) -> pl.Series:
+def _without_empty(texts: pl.Series) -> pl.Series:
     # Producers without nulls, such as Protobuf, send empty text for what they do not have.
-    has_empty = (
-        len(list(filter(None, values))) < texts.count() if texts.null_count() else not all(values)
-    )
-    return texts.replace("", None) if has_empty else texts
+    return texts.replace("", None) if (texts == "").any() else texts
 
 
 def _is_whole(value: object) -> bool:

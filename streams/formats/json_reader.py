@@ -9,7 +9,8 @@ import msgspec
 
 from liftwatch.config.mapping import Steps
 from liftwatch.events import NO_JSON
-from liftwatch.streams.formats.documents import Documents, Slots, slot_of
+from liftwatch.streams.formats.documents import Documents
+from liftwatch.streams.formats.slots import slots_for
 
 _FAILURES = (msgspec.DecodeError, UnicodeError, RecursionError)
 
@@ -55,9 +56,7 @@ class JsonReader:
 
     def _object_type(self, path: Steps) -> type:
         keys = sorted(self._keys_under(path))
-        slots = [(slot_of(key), *self._type_and_default((*path, key))) for key in keys]
-        names = {slot_of(key): key for key in keys}
-        return msgspec.defstruct("Object", slots, bases=(Slots,), rename=names)
+        return slots_for({key: self._type_and_default((*path, key)) for key in keys})
 
     def _type_and_default(self, path: Steps) -> tuple[Any, Any]:
         keys = self._keys_under(path)

@@ -18,6 +18,7 @@ from liftwatch.streams.formats.decimals import read_decimal
 from liftwatch.streams.formats.documents import Documents
 from liftwatch.streams.formats.filters import forms_of, passing
 from liftwatch.streams.formats.records import Cells, Records, json_objects, shown
+from liftwatch.streams.frames import nulls
 from liftwatch.streams.parsed import ASSIGNMENT_COLUMNS, OUTCOME_COLUMNS, Parsed, Refusal
 
 Positions = NDArray[np.int64]
@@ -64,7 +65,6 @@ class _KindMapper:
         self._fields = source.mapping.fields
         is_assignment = source.kind == "assignment"
         self._schema = ASSIGNMENT_COLUMNS if is_assignment else OUTCOME_COLUMNS
-        self._nulls = {name: pl.Series(name, [None], kind) for name, kind in self._schema.items()}
         self._subject = "experiment" if is_assignment else "event"
         self._configured = set(config.experiments if is_assignment else config.event_names)
         self._times = TimeReader(source.time_format, source.time_zone, source.preset == "debezium")
@@ -99,9 +99,12 @@ class _KindMapper:
         columns = [pl.Series("row", rows)]
         for name in list(self._schema)[1:]:
             values = self._whole(name, records, faults)
+            is_required = name in self.source.mapping.required
             if values is None:
-                values = self._nulls[name].new_from_index(0, len(rows))
-            if values.null_count() and name in self.source.mapping.required:
+                if not is_required and name != self._subject:
+                    continue
+                values = nulls(name, self._schema[name], len(rows))
+            if values.null_count() and is_required:
                 missing = "missing_field", f"{self._described(name, self._fields[name])} is missing"
                 faults = dict.fromkeys(values.is_null().arg_true(), missing) | faults
             columns.append(values.alias(name))

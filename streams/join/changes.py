@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from liftwatch.streams.frames import put, stack
 from liftwatch.streams.join.history import History
 from liftwatch.streams.join.log import Kind, identities
 from liftwatch.streams.plan import Indexes, Mask, Plan
-
-_STATUSES = pl.Series(["overlapping", "counted", "not_randomised"])
 
 
 def decision_changes(before: History, after: History) -> pl.DataFrame | None:
@@ -19,13 +19,14 @@ def decision_changes(before: History, after: History) -> pl.DataFrame | None:
         entries = np.flatnonzero(differs & (history.is_randomised | history.is_forced))
         if len(entries):
             status = history.is_counted[entries] + 2 * history.is_forced[entries]
-            facts = _describe(history, entries).with_columns(
-                status=_STATUSES.gather(status),
+            facts = put(
+                _describe(history, entries),
+                status=status,
                 changed_arm=history.changed_arm[entries],
-                sign=pl.lit(sign, pl.Int64),
+                sign=np.full(len(entries), sign),
             )
             told.append(facts)
-    return pl.concat(told) if told else None
+    return stack(told) if told else None
 
 
 def sighting_changes(before: History, after: History) -> pl.DataFrame | None:
@@ -41,17 +42,17 @@ def sighting_changes(before: History, after: History) -> pl.DataFrame | None:
         pairs = np.flatnonzero(differs & (sightings[0] >= 0))
         if len(pairs):
             decisions, quiet, opens, _ = sightings[:, pairs]
-            facts = _describe(history, decisions).with_columns(
-                metric=plan.gauge_names.gather(gauges[pairs]),
+            facts = put(
+                _describe(history, decisions),
+                gauge=gauges[pairs],
                 occurred_at=history.times[outcomes[pairs]],
                 value=history.log["value"][outcomes[pairs]],
                 quiet=quiet > 0,
                 opens=opens > 0,
-                counted=history.is_counted[decisions],
-                sign=pl.lit(sign, pl.Int64),
+                sign=np.full(len(pairs), sign),
             )
             told.append(facts)
-    return pl.concat(told) if told else None
+    return stack(told) if told else None
 
 
 def with_gauges(
@@ -68,12 +69,10 @@ def with_gauges(
     return entries, gauges
 
 
-def _verdicts(history: History) -> Indexes:
+def _verdicts(history: History) -> NDArray[np.uint8]:
     """One number per entry, which differs whenever anything said of the decision does."""
     flags = (history.present, history.is_counted, history.is_first, history.changed_arm)
-    return sum(
-        (flag.view(np.uint8) << bit for bit, flag in enumerate(flags)), np.zeros(1, np.int64)
-    )
+    return sum((flag * np.uint8(2**bit) for bit, flag in enumerate(flags)), np.zeros(1, np.uint8))
 
 
 def _sightings(history: History, outcomes: Indexes, gauges: Indexes) -> Indexes:
@@ -94,12 +93,11 @@ def _sightings(history: History, outcomes: Indexes, gauges: Indexes) -> Indexes:
 
 def _describe(history: History, decisions: Indexes) -> pl.DataFrame:
     """The columns that every frame of decisions among the facts has."""
-    plan, entries = history.plan, history.log.take(decisions)
-    experiments = history.name_index[decisions]
+    entries = history.log.take(decisions)
     described = pl.DataFrame(
         {
-            "experiment": plan.experiments.series.gather(experiments),
-            "arm": plan.arm_names(experiments, entries["arm"]),
+            "experiment": history.name_index[decisions],
+            "arm_index": entries["arm"].copy(),
             "assigned_at": history.times[decisions],
             "first": history.is_first[decisions],
             "segments": entries["link"].copy(),
@@ -108,7 +106,7 @@ def _describe(history: History, decisions: Indexes) -> pl.DataFrame:
     )
     pairings = history.log.compress(history.present & (history.log["kind"] == Kind.PAIRING))
     if not len(pairings):
-        return described.with_columns(further_chances=pl.lit(None, pl.List(pl.Float64)))
+        return described
     pairings = pairings.take(np.argsort(pairings["arm"]))
     further = (
         pl.DataFrame({"key": identities(pairings), "further_chances": pairings["value"].copy()})

@@ -15,12 +15,8 @@ def still_needed(history: History, matured: Times) -> Mask:
     closed = plan.over_experiment(np.minimum, matured)
     forgettable = plan.over_event(np.minimum, closed[plan.gauge_experiment] - plan.gauge_memory)
 
-    needed = np.zeros(len(times), np.bool_)
-    for chosen, horizons in (
-        (history.is_outcome, forgettable),
-        (history.present & ~history.is_outcome, closed),
-    ):
-        needed[chosen] = times[chosen] > horizons[history.name_index[chosen]]
+    names = history.name_index + history.is_outcome * len(closed)
+    needed: Mask = history.present & (times > np.r_[closed, forgettable].take(names, mode="clip"))
 
     # Of a unit's closed decisions, the last counted one anchors its washout and shows that the
     # next is not its first, and the very last holds the arm that it should stay in.

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from liftwatch.config.alerts import QUIET_PERIOD
+from liftwatch.streams.grouping import Groups
 from liftwatch.streams.join.log import Kind, Log
 from liftwatch.streams.join.timeline import Timeline, ends_of_runs
 from liftwatch.streams.keys import Keys
@@ -103,15 +104,16 @@ class History:
         self, decisions: Indexes, gauges: Indexes, events: Indexes
     ) -> tuple[Indexes, Indexes]:
         """Where the outcomes in each window begin on their timeline, and how many there are."""
-        series = self._owner_keys(decisions) ^ self.plan.events.keys[events]
-        ranks = self._outcomes.rank_of(series)
-        first, count = np.zeros((2, len(decisions)), np.int64)
-        some = np.flatnonzero(ranks >= 0)
-        start = self.times[decisions[some]]
-        end = start + self.plan.gauge_window[gauges[some]]
-        first[some] = self._outcomes.first_from(ranks[some], start)
-        count[some] = self._outcomes.first_from(ranks[some], end) - first[some]
-        return first, count
+        plan = self.plan
+        # Metrics often differ only in their measure.
+        alike = Groups.by(decisions, events, plan.gauge_window_index[gauges])
+        decisions, gauges, events = (each[alike.examples] for each in (decisions, gauges, events))
+        series, start = (
+            self._owner_keys(decisions) ^ plan.events.keys[events],
+            self.times[decisions],
+        )
+        first, count = self._outcomes.spans(series, start, start + plan.gauge_window[gauges])
+        return first[alike.index], count[alike.index]
 
     def _amounts(self, first: Indexes, count: Indexes, gauges: Indexes) -> Floats:
         amounts = np.where(self.plan.gauge_is_any[gauges], count > 0, count).astype(np.float64)
@@ -148,26 +150,29 @@ class History:
     def _counted_holders(self) -> Timeline:
         return self._decision_timeline(self.is_counted, linked=True)
 
-    @cached_property
-    def _outcome_items(self) -> tuple[Indexes, Keys]:
+    def _outcome_timeline(self, chosen: Mask) -> tuple[Timeline, Keys]:
         """Each outcome under its unit, and once more under its decision id where that is used."""
-        items = np.flatnonzero(self.is_outcome)
-        links = self.log["link"][items] * self.plan.by_decision.any()
-        linked = np.flatnonzero(links)
-        return np.r_[items, items[linked]], np.r_[np.zeros_like(links), links[linked]]
+        items = np.flatnonzero(chosen)
+        links = np.zeros(len(items), np.uint64)
+        if self.plan.by_decision.any():
+            linked = items.compress(self.log["link"][items] != 0)
+            items, links = np.r_[items, linked], np.r_[links, self.log["link"][linked]]
+        series = self.units[items] ^ links ^ self.plan.events.keys[self.name_index[items]]
+        return Timeline(items, series, self.times[items], self.log["value"][items]), links
 
     @cached_property
     def _outcomes(self) -> Timeline:
-        items, links = self._outcome_items
-        series = self.units[items] ^ links ^ self.plan.events.keys[self.name_index[items]]
-        return Timeline(items, series, self.times[items], self.log["value"][items])
+        return self._outcome_timeline(self.is_outcome)[0]
 
     @cached_property
     def _previous_times(self) -> Times:
-        """The time of the same event before: row 0 for the unit, row 1 for the decision id."""
-        timeline = self._outcomes
+        """For guardrail events, the time of the one before: row 0 for the unit, 1 for the id."""
+        plan = self.plan
+        is_watched = plan.over_event(np.logical_or, plan.gauge_is_guardrail)
+        watched = self.is_outcome & is_watched.take(self.name_index, mode="clip")
+        timeline, links = self._outcome_timeline(watched)
         previous = np.full((2, len(self.log)), NEVER)
-        linked = self._outcome_items[1][timeline.order] != 0
+        linked = links[timeline.order] != 0
         previous[linked.astype(np.int64), timeline.items] = timeline.previous_times(NEVER)
         return previous
 

@@ -8,15 +8,13 @@ import numpy as np
 import polars as pl
 
 from liftwatch.streams.batch import Batch
-from liftwatch.streams.facts import Facts
+from liftwatch.streams.facts import EventCount, Facts
+from liftwatch.streams.frames import put, where
 from liftwatch.streams.join import log as logs
 from liftwatch.streams.join.changes import decision_changes, sighting_changes, with_gauges
 from liftwatch.streams.join.history import History
 from liftwatch.streams.plan import Indexes, Mask, Plan, Times
 from liftwatch.times import NEVER, Micros
-
-_FATES = pl.Series(["accepted", "duplicate", "late"])
-_ACCEPTED, _DUPLICATE, _LATE = range(3)
 
 
 @dataclass(frozen=True)
@@ -30,15 +28,15 @@ class Ingested:
 def late_decisions(plan: Plan, decisions: pl.DataFrame, matured: Times) -> Mask:
     """A decision can no longer be taken in once any metric has matured past its time."""
     passed = plan.over_experiment(np.maximum, matured)
-    experiments = plan.experiments.index_of_names(decisions["experiment"])
+    experiments = plan.experiments.index_in(decisions, "experiment")
     is_late: Mask = decisions["assigned_at"].to_numpy() <= passed[experiments]
     return is_late
 
 
 def ingest(plan: Plan, stored: logs.Log, batch: Batch, matured: Times, present: Micros) -> Ingested:
     """`matured` is each gauge's last matured assignment time; `present`, the newest event time."""
-    decisions = logs.decision_entries(plan, batch.decisions)
-    outcomes = logs.outcome_entries(plan, batch.outcomes)
+    decisions = logs.decision_entries(batch.decisions)
+    outcomes = logs.outcome_entries(batch.outcomes)
     pairings = logs.pairing_entries(batch.decisions, decisions)
     log = logs.concatenate(stored, decisions, outcomes, pairings)
     position = np.arange(len(log))
@@ -91,28 +89,20 @@ def _late_outcomes(history: History, is_new: Mask, matured: Times) -> Mask:
 
 def _events(
     batch: Batch, times: Times, is_new: Mask, is_late: Mask, is_repeat: Mask, present: Micros
-) -> pl.DataFrame:
+) -> list[EventCount]:
     """A repeat is counted as accepted and taken back, since it may be the one that came first."""
     groups = [
-        (is_new & ~is_late, _ACCEPTED, 1),
-        (is_repeat, _ACCEPTED, -1),
-        (is_repeat, _DUPLICATE, 1),
-        (is_late, _LATE, 1),
+        (is_new & ~is_late, "accepted", 1),
+        (is_repeat, "accepted", -1),
+        (is_repeat, "duplicate", 1),
+        (is_late, "late", 1),
     ]
-    masks, fates, signs = zip(*groups, strict=True)
-    counts = [np.count_nonzero(mask) for mask in masks]
-    events = pl.DataFrame(
-        {
-            "at": np.concatenate([times[mask] for mask in masks]),
-            "fate": _FATES.gather(np.repeat(fates, counts)),
-            "reason": pl.repeat("", int(sum(counts)), eager=True),
-            "sign": np.repeat(signs, counts),
-        }
-    )
-    if batch.refusals.is_empty():
-        return events
-    at = pl.col("at").replace(NEVER, max(present, 0))
-    return events.vstack(batch.refusals.select(at, "fate", "reason", sign=pl.lit(1, pl.Int64)))
+    counts = [EventCount(fate, "", sign, times.compress(mask)) for mask, fate, sign in groups]
+    if len(batch.refusals):
+        for (fate, reason), refused in batch.refusals.group_by("fate", "reason"):
+            at = refused["at"].to_numpy()
+            counts.append(EventCount(fate, reason, 1, np.where(at == NEVER, max(present, 0), at)))
+    return counts
 
 
 def _arrivals(
@@ -123,5 +113,7 @@ def _arrivals(
         return None
     experiments = after.plan.experiments.keys[after.name_index[new]]
     is_new_unit = before.decisions.rank_of(after.units[new] ^ experiments) < 0
-    arrivals = batch.decisions.with_columns(first=after.is_first[new] & is_new_unit)
-    return arrivals if arrived.all() else arrivals.filter(arrived)
+    arrivals = put(
+        batch.decisions, experiment=after.name_index[new], first=after.is_first[new] & is_new_unit
+    )
+    return where(arrivals, arrived)

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from liftwatch.streams.batch import DECISION_COLUMNS, OPTIONAL_COLUMNS, logged
+from liftwatch.streams.facts import Matured
+from liftwatch.streams.frames import put, where
 from liftwatch.streams.join.history import History
 from liftwatch.streams.join.log import identities
 from liftwatch.streams.join.timeline import find
@@ -23,20 +26,10 @@ class Advance:
     """Decisions from before this may have outcomes that were never read."""
 
 
-@dataclass(frozen=True)
-class Matured:
-    decisions: pl.DataFrame
-    measures: pl.DataFrame
-    """The newly matured values that were observed; see `Facts.measures`."""
-    maturity: pl.DataFrame
-    closed: pl.DataFrame
-    """`decision`, `gauge` and `y` for every gauge of the decisions that have no window left."""
-
-
 def mature(history: History, due: pl.DataFrame, advance: Advance) -> Matured | None:
-    """`due` has the stored row of every decision that is due, counted or not, perhaps twice."""
+    """`due` has the row of every decision that is due, counted or not, perhaps twice."""
     plan = history.plan
-    decisions, entries = _counted(history, due)
+    decisions, entries = _counted(history, due, plan.over_experiment(np.maximum, advance.end))
     if not len(entries):
         return None
     experiments, times = history.name_index[entries], history.times[entries]
@@ -48,7 +41,7 @@ def mature(history: History, due: pl.DataFrame, advance: Advance) -> Matured | N
     passes, closes = passes[needed], closes[needed]
 
     y = history.measure(entries[decision], gauge)
-    cost = decisions["cost"].to_numpy()[decision]
+    cost = logged(decisions, "cost").to_numpy()[decision]
     margin = plan.gauge_margin[gauge]
     y = np.where(np.isnan(margin), y, y * margin - np.nan_to_num(cost))
     observed = times[decision] >= advance.observed_from[gauge]
@@ -57,10 +50,10 @@ def mature(history: History, due: pl.DataFrame, advance: Advance) -> Matured | N
     )
     arms = history.log["arm"][entries][decision]
     return Matured(
-        decisions.with_columns(first=history.is_first[entries]),
-        measures=values.filter(passes & observed),
+        put(decisions, experiment=experiments, first=history.is_first[entries]),
+        measures=where(values, passes & observed),
         maturity=maturity_rows(plan, gauge, arms, passes, closes, passes & ~np.isnan(cost)),
-        closed=values.filter(closes),
+        closed=where(values, closes),
     )
 
 
@@ -83,15 +76,16 @@ def maturity_rows(
     return pl.DataFrame(
         {
             "period": np.zeros(len(used), np.int64),
-            "experiment": plan.experiments.series.gather(experiments),
-            "metric": plan.gauge_names.gather(used // width),
-            "arm": plan.arm_names(experiments, used % width),
+            **plan.names_of(experiments, used % width),
+            "metric": plan.gauge_names[used // width],
             **{name: np.bincount(slots, flag)[used] for name, flag in flags.items()},
         }
     )
 
 
-def _counted(history: History, due: pl.DataFrame) -> tuple[pl.DataFrame, Indexes]:
+def _counted(
+    history: History, due: pl.DataFrame, latest_due: Times
+) -> tuple[pl.DataFrame, Indexes]:
     """One row for each counted decision, and its entry in the log."""
     plan, log = history.plan, history.log
     candidates = np.flatnonzero(history.is_counted)
@@ -99,12 +93,13 @@ def _counted(history: History, due: pl.DataFrame) -> tuple[pl.DataFrame, Indexes
         return due, candidates
     keys = identities(log.take(candidates))
     order = np.argsort(keys)
-    experiments = plan.experiments.keys[plan.experiments.index_of_names(due["experiment"])]
+    experiments = plan.experiments.keys[plan.experiments.index_in(due, "experiment")]
     found = find(due["unit"].to_numpy() ^ experiments ^ due["decision_key"].to_numpy(), keys[order])
     entries = candidates[order[found]]
     rows = np.flatnonzero(
         (found >= 0)
         & (history.times[entries] == due["assigned_at"].to_numpy())
+        & (history.times[entries] <= latest_due[history.name_index[entries]])
         & (log["arm"][entries] == due["arm_index"].to_numpy())
     )
     is_copy = np.bincount(entries[rows], minlength=len(log))[entries[rows]] > 1
@@ -115,7 +110,8 @@ def _counted(history: History, due: pl.DataFrame) -> tuple[pl.DataFrame, Indexes
 
 def _one_of_each(due: pl.DataFrame, copies: Indexes, entries: Indexes) -> Indexes:
     """Choose among copies with one id and time by their content, not their order of arrival."""
-    as_in_log = ["chance", "segments"]
-    content = [name for name in due.columns if name not in (*as_in_log, "further_chances")]
-    ranked = copies[due[copies].select(pl.arg_sort_by(*as_in_log, *content)).to_series()]
+    # In the order of the schema, which begins as the log ranks them.
+    content = [name for name in (*DECISION_COLUMNS, *OPTIONAL_COLUMNS) if name in due]
+    sortable = (name for name in content if name != "further_chances")
+    ranked = copies[due[copies].select(pl.arg_sort_by(sortable)).to_series()]
     return ranked[np.unique(entries[ranked], return_index=True)[1]]

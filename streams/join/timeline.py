@@ -19,7 +19,7 @@ class Timeline:
         order = np.argsort(series)
         in_order = series[order]
         self.is_start = starts_of_runs(in_order)
-        self._series = in_order[self.is_start]
+        self._series = in_order.compress(self.is_start)
         ranks = np.cumsum(self.is_start) - 1
         # numpy orders complex numbers by their real part, then their imaginary part, and a float
         # holds microseconds exactly until the year 2255.
@@ -46,6 +46,14 @@ class Timeline:
         """The position of the first item at or after each time, or just past its series."""
         return np.searchsorted(self._points, ranks + 1j * times)
 
+    def spans(self, series: Keys, starts: Times, ends: Times) -> tuple[Indexes, Indexes]:
+        """Where the items from each start and before each end begin, and how many there are."""
+        first, count = np.zeros((2, len(series)), np.int64)
+        asked, ranks = _found_in_order(series, self._series)
+        positions = self.first_from(ranks, starts[asked])
+        first[asked], count[asked] = positions, self.first_from(ranks, ends[asked]) - positions
+        return first, count
+
     def latest(self, series: Keys, times: Times) -> Indexes:
         """The last item at or before each time, or -1."""
         if not len(self):
@@ -62,14 +70,31 @@ class Timeline:
 
 def find(keys: Keys, ascending: Keys) -> Indexes:
     """Each key's position among the ascending keys, or -1."""
+    positions = np.full(len(keys), -1)
+    asked, found = _found_in_order(keys, ascending)
+    positions[asked] = found
+    return positions
+
+
+def _found_in_order(keys: Keys, ascending: Keys) -> tuple[Indexes, Indexes]:
+    """Which keys are there, and where. Searching in order stays in the cache, so is far quicker."""
     if not len(ascending):
-        return np.full(len(keys), -1)
-    # Searching in order is several times quicker, as it stays in the cache.
-    order = np.argsort(keys)
-    positions = np.empty(len(keys), np.int64)
-    positions[order] = np.searchsorted(ascending, keys[order])
-    positions[positions == len(ascending)] = 0
-    return np.where(ascending[positions] == keys, positions, -1)
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    asked = np.argsort(keys)
+    keys = keys[asked]
+    positions = np.searchsorted(ascending, keys)
+    is_there = ascending.take(positions, mode="clip") == keys
+    return asked.compress(is_there), positions.compress(is_there)
+
+
+def is_among(keys: Keys, few: Keys) -> Mask:
+    """A table of their highest bits rules out nearly all keys without a search."""
+    has_prefix = np.zeros(2**16, np.bool_)
+    has_prefix[(few >> np.uint64(48)).view(np.int64)] = True
+    found = has_prefix[(keys >> np.uint64(48)).view(np.int64)]
+    suspects = np.flatnonzero(found)
+    found[suspects] = find(keys[suspects], np.sort(few)) >= 0
+    return found
 
 
 def distinct(*keys: Keys) -> Keys:

@@ -8,7 +8,7 @@ from liftwatch.records import check_format
 from liftwatch.streams.joiner import JoinState
 from liftwatch.streams.live.progress import ProgressState
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 """Covers all that a partition stores: the checkpoint, unit logs, open windows and tables."""
 
 

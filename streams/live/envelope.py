@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import msgspec
-import polars as pl
+import numpy as np
 
 from liftwatch.records import check_format
 from liftwatch.streams.batch import Batch
-from liftwatch.streams.state.parts import from_bytes
+from liftwatch.streams.frames import from_bytes, where
+from liftwatch.streams.live.origins import Origins
 from liftwatch.times import NEVER, Micros
 
-ENVELOPE_FORMAT = 1
+ENVELOPE_FORMAT = 2
 
 
 class EndCheck(msgspec.Struct, array_like=True, frozen=True):
@@ -45,13 +46,13 @@ class Envelope(msgspec.Struct, array_like=True):
     events_kept: list[str]
     """The outcome events that this router's config uses; it skipped all others."""
     reports: list[Report]
+    size: int = 0
+    """How many records are inside."""
     earliest: Micros | None = None
     """The time of the oldest event inside."""
     frames: tuple[bytes | None, bytes | None, bytes | None] = (None, None, None)
     origins: bytes | None = None
-    """A frame with each `row`'s `report` and `offset`."""
-    originals: bytes | None = None
-    """A frame with `payload` and `headers` for each `row` that is old enough to turn out late."""
+    """The `Origins` of the events inside."""
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -69,10 +70,10 @@ class Envelope(msgspec.Struct, array_like=True):
         batch = Batch(**{name: from_bytes(data) for name, data in frames if data})
         repeats = zip(applied, self.reports, strict=True)
         if self.origins and any(done > report.first_offset for done, report in repeats):
-            origins = from_bytes(self.origins)
-            is_new = origins["offset"] >= pl.Series(applied).gather(origins["report"])
-            new_rows = origins["row"].filter(is_new).implode()
-            return batch.each(lambda frame: frame.filter(pl.col("row").is_in(new_rows)))
+            new_rows = Origins.from_bytes(self.origins).rows_from(applied)
+            return batch.each(
+                lambda frame: where(frame, np.isin(frame["row"].to_numpy(), new_rows))
+            )
         return batch
 
 

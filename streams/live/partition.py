@@ -18,16 +18,16 @@ from liftwatch.streams.forgetting import digest_of, erase
 from liftwatch.streams.joiner import Joiner
 from liftwatch.streams.live.checkpoint import Checkpoint
 from liftwatch.streams.live.envelope import Envelope
+from liftwatch.streams.live.origins import Origins
 from liftwatch.streams.live.progress import Progress
 from liftwatch.streams.plan import Indexes, Plan
 from liftwatch.streams.rows import matured_rows
-from liftwatch.streams.state.parts import from_bytes
 from liftwatch.streams.state.store import Store
 
 Publish = Callable[[pl.DataFrame | None, list[DeadLetter]], None]
 """Delivers matured rows and dead letters for good, or raises."""
 
-_EVENTS_PER_STEP = 30_000
+EVENTS_PER_STEP = 30_000
 
 
 class Partition:
@@ -58,7 +58,7 @@ class Partition:
             self._gathered.append(envelope.batch(self._progress.applied(envelope)))
             self._progress.observe(envelope)
             self.checkpoint.next_offset = offset + 1
-            if stands_alone or sum(map(len, self._gathered)) >= _EVENTS_PER_STEP:
+            if stands_alone or sum(map(len, self._gathered)) >= EVENTS_PER_STEP:
                 self._flush(envelope)
         self._flush(settle=settle and self._joiner.busy.has_waiting)
 
@@ -76,7 +76,7 @@ class Partition:
             self.commit()
 
     def commit(self) -> None:
-        self._store.commit(self.checkpoint.to_bytes(), self._joiner.take_writes())
+        self._store.commit(self.checkpoint.to_bytes(), *self._joiner.take_writes())
 
     def _flush(self, last: Envelope | None = None, *, settle: bool = False) -> None:
         if self._gathered or settle:
@@ -100,16 +100,12 @@ class Partition:
 
 def _late_letters(envelope: Envelope, rows: Indexes) -> Iterator[DeadLetter]:
     assert envelope.origins
-    assert envelope.originals
-    late = from_bytes(envelope.origins).filter(pl.col("row").is_in(pl.Series(rows).implode()))
-    for record in late.join(from_bytes(envelope.originals), on="row", how="left").iter_rows(
-        named=True
-    ):
-        source = envelope.reports[record["report"]]
+    for report, offset, payload, headers in Origins.from_bytes(envelope.origins).of(rows):
+        source = envelope.reports[report]
         yield msgspec.structs.replace(
-            DeadLetter.of(record["payload"], LATE, LATE_DETAIL),
+            DeadLetter.of(payload, LATE, LATE_DETAIL),
             topic=source.topic,
             partition=source.partition,
-            offset=record["offset"],
-            headers=record["headers"] and msgspec.msgpack.decode(record["headers"]),
+            offset=offset,
+            headers=headers and list(headers),
         )

@@ -19,6 +19,7 @@ from liftwatch.times import HOUR, NEVER, SECOND, Micros, has_started
 
 _RECENT = HOUR
 _STANDSTILL = 5 * SECOND
+_BACKLOG_RECORDS = 10_000
 
 
 class PartitionProgress(msgspec.Struct, array_like=True):
@@ -65,6 +66,13 @@ class ProgressState(msgspec.Struct):
     def next_offset(self, topic: str, partition: int) -> int:
         known = self.topics.get(topic, TopicProgress()).partitions
         return known.get(partition, PartitionProgress()).next_offset
+
+    @property
+    def lag(self) -> int | None:
+        """The records still to be routed at the last checks, if there has been one."""
+        partitions = (each for topic in self.topics.values() for each in topic.partitions.values())
+        lags = [each.check.lag for each in partitions if each.check]
+        return sum(lags) if lags else None
 
     @property
     def newest_events(self) -> dict[str, Micros]:
@@ -230,3 +238,8 @@ def _date_empty_partitions(topic: TopicProgress, wall_clock: Micros) -> None:
                 each.first_time = remains_from
             elif all(other.is_at_end for other in cut):
                 each.first_time = wall_clock
+
+
+def is_backlog(lag: int | None) -> bool:
+    """Then doing more at a time matters more than doing it soon."""
+    return lag is None or lag > _BACKLOG_RECORDS

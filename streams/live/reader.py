@@ -10,9 +10,11 @@ import polars as pl
 from liftwatch.config import Config
 from liftwatch.errors import UnavailableError
 from liftwatch.snapshot import Snapshot, SourceState
+from liftwatch.streams.frames import from_bytes
 from liftwatch.streams.live.checkpoint import Checkpoint
+from liftwatch.streams.live.progress import is_backlog
 from liftwatch.streams.plan import Plan
-from liftwatch.streams.state.parts import Part, from_bytes
+from liftwatch.streams.state.parts import Part
 from liftwatch.streams.state.store import Shelf, Store
 from liftwatch.times import NEVER, Micros
 
@@ -61,13 +63,18 @@ class SnapshotReader:
             gaps=sorted({gap for each in progress for gap in each.gaps}),
         )
 
+    def has_backlog(self) -> bool:
+        """Whether some partition is far behind the sources. It reads no statistics."""
+        heads = (store.head()[0] for store in self._stores)
+        return any(is_backlog(Checkpoint.from_bytes(head).progress.lag) for head in heads if head)
+
     def _refresh(self, index: int) -> Checkpoint:
         store, known = self._stores[index], self._frames[index]
         while True:
             checkpoint, names = store.head()
             if checkpoint is None:
                 raise IncompleteError(
-                    f"partition {index} has no state yet; is `liftwatch run` joining it?"
+                    f"partition {index} has no state yet: no worker has claimed it"
                 )
             decoded = Checkpoint.from_bytes(checkpoint)
             self._furthest[index] = max(decoded.furthest_offset, self._furthest.get(index, 0))

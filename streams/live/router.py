@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,12 +14,13 @@ from liftwatch.streams.admit import Admitted, Admitter
 from liftwatch.streams.batch import Batch
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.decode import Decoder, Headers
-from liftwatch.streams.keys import partition_of
+from liftwatch.streams.frames import to_bytes
 from liftwatch.streams.live.envelope import ENVELOPE_FORMAT, EndCheck, Envelope, Report
+from liftwatch.streams.live.horizon import Horizon
+from liftwatch.streams.live.origins import Origins
 from liftwatch.streams.parsed import Parsed
-from liftwatch.streams.plan import Indexes, Plan
-from liftwatch.streams.state.parts import to_bytes
-from liftwatch.times import HOUR, Micros
+from liftwatch.streams.plan import Indexes, Mask, Plan, Times
+from liftwatch.times import NEVER, Micros
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Router:
         self._plan, self._partitions, self._most_bytes = plan, partitions, most_bytes
         self._admitter = Admitter(plan)
         config = plan.config
+        self.horizon = Horizon(config)
         self.decoders = {
             topic: Decoder(config, [each for each in config.live_sources if each.topic == topic])
             for topic in config.topics
@@ -79,14 +80,20 @@ class Router:
         ]
         blank = Envelope(ENVELOPE_FORMAT, now, self._plan.events.names, reports)
         if not any(each.offsets for each in fetched):
+            for report in reports:
+                self.horizon.may_be_late(report, np.empty(0, np.int64), now)
             return Routed([[blank.to_bytes()]] * self._partitions, reports)
 
         records = _Records(fetched)
         admitted = self._admit(records, now, forgotten)
-        _report_times(reports, records.report, admitted)
+        times = records.times_by_report(admitted)
+        _report_times(self._plan, reports, times, records.report, admitted.batch)
+        may_be_late = np.concatenate(
+            [self.horizon.may_be_late(*each, now) for each in zip(reports, times, strict=True)]
+        )
         envelopes = [
-            _filled(blank, share, records, self._late_before(now)).to_bytes()
-            for share in _shares(admitted.batch, self._partitions)
+            _filled(blank, share, records, may_be_late).to_bytes()
+            for share in admitted.batch.shares(self._partitions)
         ]
         if max(map(len, envelopes)) > self._most_bytes and len(records.payloads) > 1:
             head, tail = (self.route(half, now, forgotten) for half in _halve(fetched))
@@ -95,16 +102,11 @@ class Router:
         letters = [records.dead_letter(*refusal) for refusal in admitted.rejected]
         return Routed([[envelope] for envelope in envelopes], reports, letters)
 
-    def _late_before(self, now: Micros) -> Micros:
-        """No clock can have passed a newer event, with an hour to spare for slow delivery."""
-        config = self._plan.config
-        return now + config.clock_skew + HOUR - min(map(config.lateness_of, config.live_sources))
-
     def _admit(self, records: _Records, now: Micros, forgotten: frozenset[int]) -> Admitted:
-        parsed = Parsed()
-        for topic, rows in records.by_topic():
-            part = self.decoders[topic].decode(records.payloads[rows], records.headers[rows])
-            parsed = _extended(parsed, part, rows.start)
+        parsed = Parsed.concat(
+            (rows.start, self.decoders[topic].decode(records.payloads[rows], records.headers[rows]))
+            for topic, rows in records.by_topic()
+        )
         return self._admitter.admit(parsed, now, forgotten=forgotten)
 
 
@@ -119,15 +121,26 @@ class _Records:
             self.payloads += each.payloads
             self.headers += each.headers or [None] * len(each.payloads)
         self.report: Indexes = np.arange(len(fetched)).repeat([len(e.offsets) for e in fetched])
-        offsets = np.concatenate([np.asarray(each.offsets, np.int64) for each in fetched])
-        self.origins = pl.DataFrame(
-            {"row": np.arange(len(offsets)), "report": self.report, "offset": offsets}
+        self.offsets: Indexes = np.concatenate([np.asarray(e.offsets, np.int64) for e in fetched])
+        self._has_headers = any(each.headers for each in fetched)
+
+    def origins(self, with_payloads: Indexes, others: Indexes) -> Origins:
+        rows, kept = np.r_[with_payloads, others], with_payloads.tolist()
+        payloads, headers = self.payloads, self.headers
+        return Origins(
+            rows,
+            self.report[rows],
+            self.offsets[rows],
+            [payloads[row] for row in kept],
+            [headers[row] for row in kept] if self._has_headers else [],
         )
-        packed = None
-        if any(each.headers for each in fetched):
-            packed = pl.Series(list(map(msgspec.msgpack.encode, self.headers)), dtype=pl.Binary)
-        self.originals = self.origins.select(
-            "row", payload=pl.Series(self.payloads, dtype=pl.Binary), headers=packed
+
+    def times_by_report(self, admitted: Admitted) -> list[Times]:
+        """Each record's time, or `NEVER` where it has no sound one."""
+        times = np.full(len(self.report), NEVER)
+        times[admitted.valid_times["row"].to_numpy()] = admitted.valid_times["at"].to_numpy()
+        return np.split(
+            times, np.cumsum([len(each.offsets) for each in self._fetched[:-1]], dtype=np.int64)
         )
 
     def by_topic(self) -> list[tuple[str, slice]]:
@@ -144,69 +157,58 @@ class _Records:
             DeadLetter.of(self.payloads[row], reason, detail),
             topic=source.topic,
             partition=source.partition,
-            offset=self.origins["offset"][row],
+            offset=int(self.offsets[row]),
             came_from=source.came_from,
             headers=headers and list(headers),
         )
 
 
-def _extended(parsed: Parsed, more: Parsed, first_row: int) -> Parsed:
-    def joined(earlier: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
-        if later.is_empty():
-            return earlier
-        later = later.with_columns(pl.col("row") + first_row)
-        return pl.concat([earlier, later], rechunk=True) if len(earlier) else later
+def _report_times(
+    plan: Plan, reports: list[Report], by_report: list[Times], report_of_row: Indexes, batch: Batch
+) -> None:
+    def newest(
+        frame: pl.DataFrame, column: str, kind: Indexes | int = 0, kinds: int = 1
+    ) -> list[list[Micros]]:
+        times = np.full(len(reports) * kinds, NEVER)
+        slots = report_of_row[frame["row"].to_numpy()] * kinds + kind
+        np.maximum.at(times, slots, frame[column].to_numpy())
+        return list(times.reshape(-1, kinds).tolist())
 
-    return Parsed(
-        joined(parsed.assignments, more.assignments),
-        joined(parsed.outcomes, more.outcomes),
-        parsed.rejected + [each._replace(row=each.row + first_row) for each in more.rejected],
-        parsed.skipped + [each._replace(row=each.row + first_row) for each in more.skipped],
-    )
-
-
-def _report_times(reports: list[Report], report_of_row: Indexes, admitted: Admitted) -> None:
-    def by_report(frame: pl.DataFrame, *keys: str, **values: pl.Expr) -> list[tuple[Any, ...]]:
-        if frame.is_empty():
-            return []
-        report = pl.Series("report", report_of_row[frame["row"].to_numpy()])
-        return frame.with_columns(report).group_by("report", *keys).agg(**values).rows()
-
-    first = pl.col("at").get(pl.col("row").arg_min())
-    for index, *times in by_report(admitted.valid_times, first=first, newest=pl.max("at")):
-        reports[index].first_time, reports[index].newest = times
-    for index, time in by_report(admitted.batch.decisions, newest=pl.max("assigned_at")):
-        reports[index].newest_assignment = time
-    for index, event, time in by_report(admitted.batch.outcomes, "event", at=pl.max("occurred_at")):
-        reports[index].newest_events[event] = time
-
-
-def _shares(batch: Batch, partitions: int) -> list[Batch]:
-    def split(frame: pl.DataFrame) -> list[pl.DataFrame]:
-        if frame.is_empty():
-            return [frame] * partitions
-        targets = partition_of(frame["unit"].to_numpy(), partitions).astype(np.uint16)
-        ordered = frame[np.argsort(targets, kind="stable")]
-        counts = np.bincount(targets, minlength=partitions).tolist()
-        starts = np.cumsum([0, *counts]).tolist()
-        return [ordered.slice(start, count) for start, count in zip(starts, counts, strict=False)]
-
-    return [Batch(*frames) for frames in zip(*map(split, batch.frames), strict=True)]
+    (decisions, outcomes, _), events = batch.frames, plan.events
+    for report, times, (assigned,), occurred in zip(
+        reports,
+        by_report,
+        newest(decisions, "assigned_at"),
+        newest(outcomes, "occurred_at", events.index_in(outcomes, "event"), len(events.names)),
+        strict=True,
+    ):
+        if len(times):
+            report.first_time, report.newest = (
+                int(times[np.argmax(times > NEVER)]),
+                int(times.max()),
+            )
+            report.newest_assignment = assigned
+            report.newest_events = {
+                name: at for name, at in zip(events.names, occurred, strict=True) if at > NEVER
+            }
 
 
-def _filled(blank: Envelope, share: Batch, records: _Records, late_before: Micros) -> Envelope:
+def _filled(blank: Envelope, share: Batch, records: _Records, may_be_late: Mask) -> Envelope:
     if not len(share):
         return blank
     decisions, outcomes, refusals = (frame["row"].to_numpy() for frame in share.frames)
     times = np.r_[
         share.decisions["assigned_at"].to_numpy(), share.outcomes["occurred_at"].to_numpy()
     ]
+    events = np.r_[decisions, outcomes]
+    is_kept = may_be_late[events]
+    origins = records.origins(events[is_kept], np.r_[events[~is_kept], refusals])
     return msgspec.structs.replace(
         blank,
+        size=len(share),
         earliest=int(times.min()) if len(times) else None,
         frames=tuple(to_bytes(frame) if len(frame) else None for frame in share.frames),
-        origins=to_bytes(records.origins[np.r_[decisions, outcomes, refusals]]),
-        originals=to_bytes(records.originals[np.r_[decisions, outcomes][times <= late_before]]),
+        origins=origins.to_bytes(),
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from liftwatch.streams.batch import Batch
+from liftwatch.streams.frames import stack
 from liftwatch.streams.join.history import History
 from liftwatch.streams.keys import Keys
 from liftwatch.streams.plan import Mask
@@ -32,7 +33,7 @@ class BusyUnit(msgspec.Struct, array_like=True):
 
 class BusyUnits:
     def __init__(self, store: Store, units: dict[int, BusyUnit]) -> None:
-        self.parts = Parts(store, Shelf.PARKED, "lz4")
+        self.parts = Parts(store, Shelf.PARKED)
         self._units = units
 
     @property
@@ -57,9 +58,7 @@ class BusyUnits:
         )
         if everything or worth_reading or any(part.earliest <= clock for part in parked):
             for kind, events in kept.items():
-                kept[kind] = pl.concat(
-                    [*self.parts.read(self.parts.of(kind)), events], rechunk=True
-                )
+                kept[kind] = stack([*self.parts.read(self.parts.of(kind)), events])
             self.parts.remove(parked)
         return Batch(**kept, refusals=batch.refusals)
 
@@ -82,7 +81,7 @@ class BusyUnits:
         """Take note of the logs that a step has read, as they are after it."""
         for key in read[np.isin(read, np.array(list(self._units), np.uint64))].tolist():
             del self._units[key]
-        units = np.sort(history.units[kept])
+        units = np.sort(history.units.compress(kept))
         span = BUSY_FROM_ENTRIES - 1
         busy = np.unique(units[span:][units[span:] == units[: max(len(units) - span, 0)]])
         if not len(busy):

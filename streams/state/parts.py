@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import polars as pl
 
+from liftwatch.streams.frames import from_bytes, to_bytes
 from liftwatch.streams.state.store import FencedError, Shelf, Store
-
-Compression = Literal["lz4", "zstd"]
 
 
 class Part(NamedTuple):
@@ -34,24 +33,11 @@ class Part(NamedTuple):
 _decode_part = msgspec.json.Decoder(Part).decode
 
 
-def to_bytes(frame: pl.DataFrame, compression: Compression = "lz4") -> bytes:
-    """Arrow IPC in its oldest form, whose text takes no more room than its own rows need."""
-    stream = frame.write_ipc_stream(
-        None, compression=compression, compat_level=pl.CompatLevel.oldest()
-    )
-    return stream.getvalue()
-
-
-def from_bytes(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(data)
-
-
 class Parts:
     """The owner's view of one shelf of parts, with the changes that are not yet committed."""
 
-    def __init__(self, store: Store, shelf: Shelf, compression: Compression) -> None:
+    def __init__(self, store: Store, shelf: Shelf) -> None:
         self._store, self._shelf = store, shelf
-        self._compression: Compression = compression
         self._series: dict[str, dict[Part, None]] = {}
         self._added: dict[Part, pl.DataFrame] = {}
         self._removed: list[Part] = []
@@ -89,6 +75,6 @@ class Parts:
     def take_writes(self) -> dict[bytes, bytes | None]:
         writes: dict[bytes, bytes | None] = {part.name: None for part in self._removed}
         for part, frame in self._added.items():
-            writes[part.name] = to_bytes(frame, self._compression)
+            writes[part.name] = to_bytes(frame)
         self._added, self._removed = {}, []
         return writes

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
+import numpy as np
 from redis import Redis, WatchError
 
 from liftwatch.config import Config
-from liftwatch.servers.redis import reaching
-from liftwatch.streams.state.store import FencedError, Shelf, Writes
+from liftwatch.servers.redis import Packed, reaching
+from liftwatch.streams.state.store import FencedError, Matrix, Shelf, UnitWrites, Writes
 
 _NAMES_PER_COMMAND = 20_000
 
@@ -34,6 +35,7 @@ class RedisStore:
         self._client: Any = client
         self._prefix = f"{config.name}:{{{config.name}.{generation}.{partition}}}:"
         self._head = self._prefix + "head"
+        self._units = self._prefix + Shelf.UNITS
         self._epoch = ""
         self._sequence = 0
 
@@ -47,7 +49,7 @@ class RedisStore:
         with self._redis() as client:
             self._require_fence(client)
 
-    def commit(self, checkpoint: bytes, writes: Writes) -> None:
+    def commit(self, checkpoint: bytes, writes: Writes, units: Sequence[UnitWrites] = ()) -> None:
         with self._redis() as client, client.pipeline(transaction=True) as transaction:
             transaction.watch(self._head)
             self._require_fence(transaction)
@@ -55,13 +57,15 @@ class RedisStore:
             transaction.multi()
             transaction.hset(self._head, mapping={"fence": self._fence(), "checkpoint": checkpoint})
             for shelf, values in writes.items():
-                gone = [name for name, value in values.items() if value is None]
-                kept = (pair for pair in values.items() if pair[1] is not None)
-                if len(gone) < len(values):
-                    flat = chain.from_iterable(kept if gone else values.items())
-                    transaction.execute_command("HSET", self._prefix + shelf, *flat)
-                if gone:
+                if kept := {name: value for name, value in values.items() if value is not None}:
+                    transaction.hset(self._prefix + shelf, mapping=kept)
+                if gone := values.keys() - kept.keys():
                     transaction.hdel(self._prefix + shelf, *gone)
+            for names, logs in units:
+                if logs is None:
+                    transaction.execute_command("HDEL", self._units, _packed(names))
+                else:
+                    transaction.execute_command("HSET", self._units, _packed(names, logs))
             transaction.execute()
 
     def head(self) -> tuple[bytes | None, list[bytes]]:
@@ -78,11 +82,15 @@ class RedisStore:
             return int(client.hlen(self._prefix + shelf))
 
     def get(self, shelf: Shelf, names: Sequence[bytes]) -> list[bytes | None]:
+        with self._redis() as client:
+            return list(client.hmget(self._prefix + shelf, names)) if names else []
+
+    def get_units(self, names: Matrix) -> list[bytes | None]:
         values = []
         with self._redis() as client:
             for start in range(0, len(names), _NAMES_PER_COMMAND):
-                some = names[start : start + _NAMES_PER_COMMAND]
-                values += client.execute_command("HMGET", self._prefix + shelf, *some)
+                some = _packed(names[start : start + _NAMES_PER_COMMAND])
+                values += client.execute_command("HMGET", self._units, some)
         return values
 
     def scan(self, shelf: Shelf, cursor: int, count: int) -> tuple[int, list[bytes]]:
@@ -108,3 +116,14 @@ class RedisStore:
                 yield self._client
             except WatchError:
                 raise FencedError from None
+
+
+def _packed(*matrices: Matrix) -> Packed:
+    """Row by row, an argument from each matrix. Packed one at a time, they cost ten times more."""
+    count = len(matrices[0])
+
+    def constant(text: bytes) -> Matrix:
+        return np.broadcast_to(np.frombuffer(text, np.uint8), (count, len(text)))
+
+    framed = ((constant(b"$%d\r\n" % each.shape[1]), each, constant(b"\r\n")) for each in matrices)
+    return Packed(count * len(matrices), np.hstack([*chain.from_iterable(framed)]).tobytes())

@@ -5,7 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from liftwatch.errors import UnavailableError
 
@@ -19,6 +22,18 @@ class Shelf(StrEnum):
 
 Writes = Mapping[Shelf, Mapping[bytes, bytes | None]]
 """New values by name. None deletes."""
+
+
+Matrix = NDArray[np.uint8]
+"""A string of bytes in each row."""
+
+
+class UnitWrites(NamedTuple):
+    """New values of one length for the shelf of units, which has too many to handle one by one."""
+
+    names: Matrix
+    values: Matrix | None
+    """None deletes."""
 
 
 class FencedError(UnavailableError):
@@ -41,7 +56,7 @@ class Store(Protocol):
     def verify(self) -> None:
         """Raise `FencedError` unless all that was read since the last commit was ours."""
 
-    def commit(self, checkpoint: bytes, writes: Writes) -> None:
+    def commit(self, checkpoint: bytes, writes: Writes, units: Sequence[UnitWrites] = ()) -> None:
         """Store everything or nothing. Raises `FencedError` unless the claim still holds."""
 
     def head(self) -> tuple[bytes | None, list[bytes]]:
@@ -52,6 +67,8 @@ class Store(Protocol):
     def size(self, shelf: Shelf) -> int: ...
 
     def get(self, shelf: Shelf, names: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def get_units(self, names: Matrix) -> list[bytes | None]: ...
 
     def scan(self, shelf: Shelf, cursor: int, count: int) -> tuple[int, list[bytes]]:
         """About `count` names, and the cursor to go on from, which is 0 after a full round."""
@@ -80,7 +97,7 @@ class MemoryStore:
         if self._memory.owner is not self:
             raise FencedError
 
-    def commit(self, checkpoint: bytes, writes: Writes) -> None:
+    def commit(self, checkpoint: bytes, writes: Writes, units: Sequence[UnitWrites] = ()) -> None:
         with self._memory.lock:
             self.verify()
             self._memory.checkpoint = checkpoint
@@ -91,6 +108,13 @@ class MemoryStore:
                         stored.pop(name, None)
                     else:
                         stored[name] = value
+            logs = self._memory.shelves[Shelf.UNITS]
+            for names, matrix in units:
+                if matrix is None:
+                    for name in _rows(names):
+                        logs.pop(name, None)
+                else:
+                    logs.update(zip(_rows(names), _rows(matrix), strict=True))
 
     def head(self) -> tuple[bytes | None, list[bytes]]:
         with self._memory.lock:
@@ -105,8 +129,16 @@ class MemoryStore:
     def get(self, shelf: Shelf, names: Sequence[bytes]) -> list[bytes | None]:
         return list(map(self._memory.shelves[shelf].get, names))
 
+    def get_units(self, names: Matrix) -> list[bytes | None]:
+        return self.get(Shelf.UNITS, _rows(names))
+
     def scan(self, shelf: Shelf, cursor: int, count: int) -> tuple[int, list[bytes]]:
         if cursor == 0:
             self._round = self.names(shelf)
         end = cursor + count
         return (end if end < len(self._round) else 0), self._round[cursor:end]
+
+
+def _rows(matrix: Matrix) -> list[bytes]:
+    rows: list[bytes] = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1]}").ravel().tolist()
+    return rows

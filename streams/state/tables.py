@@ -16,7 +16,7 @@ _MOST_PARTS = 16
 
 class StoredTables:
     def __init__(self, store: Store) -> None:
-        self.parts = Parts(store, Shelf.TABLES, "lz4")
+        self.parts = Parts(store, Shelf.TABLES)
 
     def add(self, table: Table, rows: pl.DataFrame, clock: Micros) -> None:
         """Detail from long before `clock` may be folded."""

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from liftwatch.streams.join import log as logs
-from liftwatch.streams.join.timeline import distinct, find
+from liftwatch.streams.join.timeline import starts_of_runs
 from liftwatch.streams.keys import Keys
 from liftwatch.streams.plan import Mask
-from liftwatch.streams.state.store import Shelf, Store
+from liftwatch.streams.state.store import Matrix, Shelf, Store, UnitWrites
 from liftwatch.times import NEVER, Micros, has_started
 
 _MOST_SWEPT_PER_STEP = 20_000
@@ -33,7 +33,7 @@ class StoredUnits:
         assert self._changed is None, "the last step's writes were not taken"
         if not len(units) or not self._store.size(Shelf.UNITS):
             return np.empty(0, logs.ENTRY)
-        return logs.unpack(units, self._store.get(Shelf.UNITS, logs.unit_names(units)))
+        return _unpacked(units, self._store.get_units(_names(units)))
 
     def to_sweep(self, clock: Micros) -> Keys:
         """The next idle units to look at, now that windows have closed up to `clock`."""
@@ -49,17 +49,50 @@ class StoredUnits:
         count = min(owed, _MOST_SWEPT_PER_STEP)
         sweep.cursor, names = self._store.scan(Shelf.UNITS, sweep.cursor, count)
         sweep.through = clock - int(self._period * share * (1 - count / owed))
-        return logs.units_named(names)
+        return np.frombuffer(b"".join(names), "<u8")
 
     def write(self, log: logs.Log, stored_count: int, kept: Mask) -> None:
         """Keep only these entries of a log whose first `stored_count` came from `read`."""
         self._changed = log, stored_count, kept
 
-    def take_writes(self) -> dict[bytes, bytes | None]:
+    def take_writes(self) -> list[UnitWrites]:
         if self._changed is None:
-            return {}
+            return []
         (log, stored_count, kept), self._changed = self._changed, None
-        changed = distinct(log["unit"][kept != (np.arange(len(log)) < stored_count)])
-        units, values = logs.pack(log.compress(kept & (find(log["unit"], changed) >= 0)))
-        writes: dict[bytes, bytes | None] = dict(zip(logs.unit_names(units), values, strict=True))
-        return writes | dict.fromkeys(logs.unit_names(changed[find(changed, units) < 0]))
+        is_changed = kept != (np.arange(len(log)) < stored_count)
+        if not is_changed.any():
+            return []
+        order = log["unit"].argsort()
+        units, kept = log["unit"][order], kept[order]
+        starts = np.flatnonzero(starts_of_runs(units))
+        counts = np.add.reduceat(kept, starts, dtype=np.int64)
+        firsts, entries = counts.cumsum() - counts, order.compress(kept)
+
+        changed = np.flatnonzero(np.logical_or.reduceat(is_changed[order], starts))
+        changed = changed[counts[changed].argsort()]
+        writes = []
+        for alike in np.split(changed, np.flatnonzero(starts_of_runs(counts[changed]))[1:]):
+            places = firsts[alike, None] + np.arange(counts[alike[0]])
+            values = _stored_bytes(log.take(entries[places.ravel()]))
+            names = _names(units[starts[alike]])
+            writes.append(
+                UnitWrites(names, values.reshape(len(alike), -1) if places.size else None)
+            )
+        return writes
+
+
+def _names(units: Keys) -> Matrix:
+    return units.astype("<u8").view(np.uint8).reshape(-1, 8)
+
+
+def _unpacked(units: Keys, stored: list[bytes | None]) -> logs.Log:
+    counts = np.fromiter([len(value) if value else 0 for value in stored], np.int64, len(stored))
+    data = np.frombuffer(b"".join(filter(None, stored)), np.uint8).reshape(-1, logs.STORED_SIZE)
+    log = np.empty(len(data), logs.ENTRY)
+    _stored_bytes(log)[:] = data
+    log["unit"] = units.repeat(counts // logs.STORED_SIZE)
+    return log
+
+
+def _stored_bytes(log: logs.Log) -> Matrix:
+    return log.view(np.uint8).reshape(-1, logs.ENTRY.itemsize)[:, : logs.STORED_SIZE]

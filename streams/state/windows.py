@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from liftwatch.config import Experiment
+from liftwatch.streams.frames import from_bytes, stack, to_bytes, where
 from liftwatch.streams.plan import Indexes, Mask, Plan, Times
-from liftwatch.streams.state.parts import Part, Parts, from_bytes, to_bytes
+from liftwatch.streams.state.parts import Part, Parts
 from liftwatch.streams.state.store import Shelf, Store
 
 _PART_ROWS = 4096
@@ -29,7 +30,7 @@ class OpenWindows:
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self._plan = plan
-        self.parts = Parts(store, Shelf.WINDOWS, "zstd")
+        self.parts = Parts(store, Shelf.WINDOWS)
         pace = plan.per_experiment(_pace)
         self._lanes = np.array(
             [json.dumps(sorted(plan.experiments.codes[pace == own].tolist())) for own in pace]
@@ -40,15 +41,15 @@ class OpenWindows:
     def add(self, rows: pl.DataFrame, start: Times, end: Times) -> pl.DataFrame:
         """File the rows that will still be open at `end`, and return those due by then."""
         plan = self._plan
-        experiments = plan.experiments.index_of_names(rows["experiment"])
+        experiments = plan.experiments.index_in(rows, "experiment")
         stays_open = (
             rows["assigned_at"].to_numpy() > plan.over_experiment(np.minimum, end)[experiments]
         )
         lanes = self._lane_index[experiments]
-        for lane in np.unique(lanes[stays_open]):
+        for lane in np.flatnonzero(np.bincount(lanes, stays_open)):
             name = str(self._lanes[self._lane_index == lane][0])
-            self._file(name, rows.filter(stays_open & (lanes == lane)))
-        return rows.filter(self._is_due(rows, start, end))
+            self._file(name, where(rows, stays_open & (lanes == lane)))
+        return where(rows, self._is_due(rows, start, end))
 
     def reach(self, start: Times, target: Times) -> Times:
         """How far towards `target` one step may go, so that a leap of the clocks fits in memory."""
@@ -74,9 +75,9 @@ class OpenWindows:
             is_ours = (rows["unit"].to_numpy() >> 32) % shares == share
             # As bytes, since a filter's text would keep the whole part's alive.
             frames.append(
-                from_bytes(to_bytes(rows.filter(is_ours & self._is_due(rows, start, end))))
+                from_bytes(to_bytes(where(rows, is_ours & self._is_due(rows, start, end))))
             )
-        return pl.concat(frames) if frames else None
+        return stack(frames) if frames else None
 
     def due(self, start: Times, end: Times) -> pl.DataFrame | None:
         """The rows assigned after `start` and up to `end`, on any gauge of their experiment."""
@@ -85,13 +86,13 @@ class OpenWindows:
             by_lane.setdefault(lane, []).append(part)
         frames = []
         for lane, parts in by_lane.items():
-            rows = pl.concat(self.parts.read(parts))
-            frames.append(rows.filter(self._is_due(rows, start, end)))
+            rows = stack(self.parts.read(parts))
+            frames.append(where(rows, self._is_due(rows, start, end)))
             spans = len(set(start[self._gauges_of(lane)]))
             # Parts that arrived out of order overlap in time, and would all be read at each step.
             if len(parts) > 4 * spans and len(rows) > 4 * (len(frames[-1]) + _PART_ROWS * spans):
                 self._refile(lane, parts, rows)
-        return pl.concat(frames) if frames else None
+        return stack(frames) if frames else None
 
     def tidy(self, matured: Times) -> None:
         """Drop the parts that every clock has passed, and merge small ones."""
@@ -103,7 +104,7 @@ class OpenWindows:
             self.parts.remove(parts)
             small = [part for part in self.parts.of(lane) if part.rows < _SMALL_PART_ROWS]
             if len(small) > _MOST_SMALL_PARTS:
-                self._refile(lane, small, pl.concat(self.parts.read(small)))
+                self._refile(lane, small, stack(self.parts.read(small)))
 
     def erase(self, doomed: pl.Expr) -> Iterator[None]:
         """Take rows out of every part, pausing wherever enough has changed to commit."""
@@ -138,13 +139,17 @@ class OpenWindows:
 
     def _is_due(self, rows: pl.DataFrame, start: Times, end: Times) -> Mask:
         plan = self._plan
-        experiments = plan.experiments.index_of_names(rows["experiment"])
+        experiments = plan.experiments.index_in(rows, "experiment")
         times = rows["assigned_at"].to_numpy()
         is_due = np.zeros(len(rows), np.bool_)
-        for slot in range(plan.gauge_count.max()):
-            gauges = (plan.first_gauge + np.minimum(slot, plan.gauge_count - 1))[experiments]
-            is_due |= (times > start[gauges]) & (times <= end[gauges])
-        return is_due & (experiments >= 0)
+        for low, high in set(zip(start.tolist(), end.tolist(), strict=True)):
+            if high > low:
+                # One more, for the experiments that have left the config.
+                shares = np.r_[
+                    plan.over_experiment(np.logical_or, (start == low) & (end == high)), False
+                ]
+                is_due |= (times > low) & (times <= high) & shares[experiments]
+        return is_due
 
     def _refile(self, lane: str, parts: list[Part], rows: pl.DataFrame) -> None:
         self.parts.remove(parts)
@@ -152,7 +157,7 @@ class OpenWindows:
 
     def _file(self, lane: str, rows: pl.DataFrame) -> None:
         if not rows["assigned_at"].is_sorted():
-            rows = rows.sort("assigned_at")
+            rows = rows[rows["assigned_at"].to_numpy().argsort()]
         times = rows["assigned_at"].to_numpy()
         bounds = np.linspace(0, len(rows), -(-len(rows) // _PART_ROWS) + 1, dtype=np.int64).tolist()
         for first, end in pairwise(bounds):

@@ -21,4 +21,7 @@ def tally(plan: Plan, facts: Facts) -> Iterator[tuple[Table, pl.DataFrame]]:
     for each in _TALLIES:
         for table, rows in each.tally(plan, facts):
             if not rows.is_empty():
-                yield table, rows.select(table.schema.names()).cast(table.schema)
+                yield (
+                    table,
+                    pl.DataFrame([rows[name].cast(kind) for name, kind in table.schema.items()]),
+                )

@@ -8,11 +8,12 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
+from liftwatch.streams.batch import is_logged, logged
 from liftwatch.streams.facts import Facts
+from liftwatch.streams.grouping import Groups, codes_of
 from liftwatch.streams.keys import Space, keys_of
 from liftwatch.streams.plan import Gauge, Indexes, Mask, Plan
 from liftwatch.streams.tally import histograms
-from liftwatch.streams.tally.grouping import Groups, codes_of
 from liftwatch.streams.tally.pairs import Columns, Pairs
 from liftwatch.streams.tally.slices import ALL_SLICE, NO_SLICE, slices_of
 from liftwatch.tables.alerts import (
@@ -44,7 +45,7 @@ def tally(plan: Plan, facts: Facts) -> Rows:
     if facts.decisions is not None:
         yield from _splits(plan, facts.decisions)
     if (arrivals := facts.arrivals) is not None and len(arrivals):
-        experiment = plan.experiments.index_of_names(arrivals["experiment"])
+        experiment = arrivals["experiment"].to_numpy()
         day = arrivals["assigned_at"].to_numpy() // DAY
         for each in (_returns, _costs, _versions, histograms.tally):
             yield from each(plan, arrivals, experiment, day)
@@ -53,13 +54,12 @@ def tally(plan: Plan, facts: Facts) -> Rows:
 
 
 def _sightings(plan: Plan, sightings: pl.DataFrame) -> Rows:
-    experiment = plan.experiments.index_of_names(sightings["experiment"])
-    gauge = _gauges(plan, experiment, sightings["metric"])
+    gauge = sightings["gauge"].to_numpy()
     quiet, opens = sightings["quiet"].to_numpy(), sightings["opens"].to_numpy()
     news = np.where(_needs_quiet(plan)[gauge], quiet, opens)
     value = np.where(plan.gauge_is_sum[gauge], sightings["value"].to_numpy(), 1.0)
     counts = (value > 0) & (news | opens | ~plan.gauge_is_any[gauge])
-    pairs = Pairs.of(plan, sightings, experiment, counts & (plan.gauge_minus[gauge] < 0))
+    pairs = Pairs.of(plan, sightings, counts & (plan.gauge_minus[gauge] < 0))
     if not pairs:
         return
     slices = slices_of(plan)
@@ -78,21 +78,13 @@ def _sightings(plan: Plan, sightings: pl.DataFrame) -> Rows:
         magnitude=np.floor(np.log2(value)).clip(-60, 60).astype(np.int64),
     )
     columns |= {
-        "metric": plan.gauge_names.gather(columns["gauge"]),
-        "segment": slices.segments.gather(columns["slice"]),
-        "level": slices.levels.gather(columns["slice"]),
+        "metric": plan.gauge_names[columns["gauge"]],
+        "segment": slices.segments[columns["slice"]],
+        "level": slices.levels[columns["slice"]],
         "treated_value": groups.sum(value * sign * pairs.treated),
         "control_value": groups.sum(value * sign * ~pairs.treated),
     }
     yield SIGHTINGS, _frame(columns, HOUR)
-
-
-def _gauges(plan: Plan, experiment: Indexes, metrics: pl.Series) -> Indexes:
-    groups = Groups.by(experiment, codes_of(metrics))
-    places = {(gauge.experiment_index, gauge.name): at for at, gauge in enumerate(plan.gauges)}
-    keys = zip(experiment[groups.examples].tolist(), metrics.gather(groups.examples), strict=True)
-    found: Indexes = np.array([places[key] for key in keys])[groups.index]
-    return found
 
 
 @lru_cache(maxsize=4)
@@ -108,19 +100,19 @@ def _needs_quiet(plan: Plan) -> Mask:
 
 
 def _splits(plan: Plan, decisions: pl.DataFrame) -> Rows:
-    experiment = plan.experiments.index_of_names(decisions["experiment"])
+    experiment = decisions["experiment"].to_numpy()
     is_drawn = decisions["first"].to_numpy() | ~plan.by_unit[experiment]
-    if pairs := Pairs.of(plan, decisions, experiment, is_drawn):
+    if pairs := Pairs.of(plan, decisions, is_drawn):
         sign, at = (decisions[name].to_numpy()[pairs.rows] for name in ("sign", "assigned_at"))
         _, columns = pairs.sides(sign, period=at // HOUR, odds=pairs.odds)
         yield SPLITS, _frame(columns, HOUR)
 
 
 def _returns(plan: Plan, arrivals: pl.DataFrame, experiment: Indexes, day: Indexes) -> Rows:
-    if not (pairs := Pairs.of(plan, arrivals, experiment, plan.by_unit[experiment])):
+    if not (pairs := Pairs.of(plan, arrivals, plan.by_unit[experiment])):
         return
     keys, is_member = arrivals["unit"].to_numpy(), np.zeros(len(arrivals), np.bool_)
-    if arrivals["cluster_id"].count():
+    if is_logged(arrivals, "cluster_id"):
         clusters = keys_of(arrivals["cluster_id"], Space.UNIT)
         keys = np.where(clusters > 0, clusters, keys)
         is_member = (clusters > 0) & arrivals["first"].to_numpy()
@@ -130,18 +122,18 @@ def _returns(plan: Plan, arrivals: pl.DataFrame, experiment: Indexes, day: Index
 
 
 def _costs(plan: Plan, arrivals: pl.DataFrame, experiment: Indexes, day: Indexes) -> Rows:
-    cost = arrivals["cost"].to_numpy()
+    cost = logged(arrivals, "cost").to_numpy()
     if not len(rows := np.flatnonzero(cost > 0)):
         return
     groups, cost = Groups.by(experiment[rows], day[rows]), cost[rows]
     examples = rows[groups.examples]
-    keys = {"period": day[examples], "experiment": arrivals["experiment"].gather(examples)}
+    keys = {"period": day[examples], "experiment": plan.experiments.series[experiment[examples]]}
     sums = {"count": groups.sum(), "cost": groups.sum(cost), "squares": groups.sum(cost**2)}
     yield COSTS, _frame(keys | sums, DAY)
 
 
 def _versions(plan: Plan, arrivals: pl.DataFrame, experiment: Indexes, day: Indexes) -> Rows:
-    fields = [field for field in VERSION_FIELDS if arrivals[field].count()]
+    fields = [field for field in VERSION_FIELDS if is_logged(arrivals, field)]
     if not fields:
         return
     codes = [codes_of(arrivals[field]) for field in fields]
@@ -150,11 +142,11 @@ def _versions(plan: Plan, arrivals: pl.DataFrame, experiment: Indexes, day: Inde
     np.minimum.at(first_at, groups.index, arrivals["assigned_at"].to_numpy())
     field, group = np.nonzero([code[groups.examples] >= 0 for code in codes])
     examples = groups.examples[group]
-    values = pl.concat([arrivals[name].gather(groups.examples) for name in fields])
+    values = pl.concat([arrivals[name][groups.examples] for name in fields])
     columns = {
         "period": day[examples],
-        **{name: arrivals[name].gather(examples) for name in ("experiment", "arm")},
-        "field": pl.Series(fields).gather(field),
+        **plan.names_of(experiment[examples], arrivals["arm_index"].to_numpy()[examples]),
+        "field": pl.Series(fields)[field],
         "value": values.drop_nulls(),
         "count": groups.sum()[group],
         "first_at": first_at[group],
@@ -169,12 +161,13 @@ def _deliveries(plan: Plan, matured: pl.DataFrame, measures: pl.DataFrame) -> Ro
         return
     decision, delivered = measures["decision"].to_numpy()[rows], measures["y"].to_numpy()[rows] > 0
     hour = matured["assigned_at"].to_numpy()[decision] // HOUR
-    arm, action = matured["arm_index"].to_numpy(), codes_of(matured["action"])
-    groups = Groups.by(gauge[rows], hour, arm[decision], action[decision])
+    arm, action = matured["arm_index"].to_numpy(), logged(matured, "action")
+    groups = Groups.by(gauge[rows], hour, arm[decision], codes_of(action)[decision])
     examples = decision[groups.examples]
     columns = {
         "period": hour[groups.examples],
-        **{name: matured[name].gather(examples) for name in ("experiment", "arm", "action")},
+        **plan.names_of(matured["experiment"].to_numpy()[examples], arm[examples]),
+        "action": action[examples],
         "delivered": groups.sum(delivered),
         "missed": groups.sum(~delivered),
     }

@@ -12,9 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from liftwatch.events import MIN_PROBABILITY
+from liftwatch.streams.batch import is_logged, logged
 from liftwatch.streams.facts import Facts
+from liftwatch.streams.frames import put
+from liftwatch.streams.grouping import Groups, codes_of
 from liftwatch.streams.plan import Indexes, Mask, Plan, Times
-from liftwatch.streams.tally.grouping import Groups, codes_of
 from liftwatch.streams.tally.slices import NO_SLICE, slices_of
 from liftwatch.streams.tally.values import Values
 from liftwatch.tables.explain import (
@@ -42,7 +44,7 @@ _LOGGED = ("action", "winner", "score", *VERSION_SLICES)
 
 def tally(plan: Plan, facts: Facts) -> Iterator[tuple[Table, pl.DataFrame]]:
     matured, measures = facts.matured, facts.measures
-    if matured is None or measures is None or not any(matured[name].count() for name in _LOGGED):
+    if matured is None or measures is None or not any(is_logged(matured, name) for name in _LOGGED):
         return
     rows = np.flatnonzero(plan.gauge_is_primary[measures["gauge"].to_numpy()])
     decision, gauge, y = (measures[name].to_numpy()[rows] for name in ("decision", "gauge", "y"))
@@ -75,7 +77,7 @@ class _Decisions:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._columns:
-            column = self.values.matured[name]
+            column = logged(self.values.matured, name)
             is_text = column.dtype == pl.String
             self._columns[name] = codes_of(column) if is_text else column.to_numpy()
         return self._columns[name].take(self.values.decision)
@@ -84,9 +86,10 @@ class _Decisions:
         return replace(self, values=self.values.where(chosen))
 
     def having(self, name: str) -> _Decisions | None:
-        column = self.values.matured[name]
-        if column.null_count() in (0, len(column)):
-            return self if column.count() else None
+        if not is_logged(self.values.matured, name):
+            return None
+        if not (column := self.values.matured[name]).null_count():
+            return self
         return self.where(column.is_not_null().to_numpy()[self.values.decision])
 
     def grouped(self, period: Micros, *columns: NDArray[Any]) -> Groups:
@@ -137,10 +140,10 @@ def _audiences(served: _Decisions) -> Iterator[tuple[Table, pl.DataFrame]]:
 def _contests(everyone: _Decisions) -> Iterator[tuple[Table, pl.DataFrame]]:
     """What the policy chose between, and what happened when its choice was withheld."""
     matured = everyone.values.matured
-    if not (matured["runner_up"].count() or matured["withhold_probability"].count()):
+    if not (is_logged(matured, "runner_up") or is_logged(matured, "withhold_probability")):
         return
-    winners = matured["winner"].zip_with(matured["winner"].is_not_null(), matured["action"])
-    matured = pl.DataFrame({**matured.to_dict(), "winner": winners})
+    action = logged(matured, "action")
+    matured = put(matured, action=action, winner=logged(matured, "winner").fill_null(action))
     chosen = replace(everyone, values=replace(everyone.values, matured=matured))
     chosen = chosen.where((chosen["arm_index"] > 0) & (chosen["winner"] >= 0))
     if contested := chosen.having("runner_up"):
@@ -159,7 +162,7 @@ def _holdouts(drawn: _Decisions) -> pl.DataFrame:
     weights = values.w / np.where(is_withheld, chance, 1 - chance)
     drawn = replace(drawn, values=replace(values, w=weights))
     groups = drawn.grouped(LONG_PERIOD, is_withheld, drawn["winner"])
-    sides = pl.Series([KEPT, WITHHELD]).gather(is_withheld[groups.examples].astype(np.int64))
+    sides = pl.Series([KEPT, WITHHELD])[is_withheld[groups.examples].astype(np.int64)]
     return drawn.summed(groups, WON, "winner", LONG_PERIOD).with_columns(
         arm=sides, absent=pl.lit("")
     )

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from liftwatch.streams.batch import is_logged, logged
 from liftwatch.streams.facts import Facts
+from liftwatch.streams.grouping import Groups, codes_of
 from liftwatch.streams.keys import Space, keys_of, scatter
 from liftwatch.streams.plan import Indexes, Plan, Times
-from liftwatch.streams.tally.grouping import Groups, codes_of
 from liftwatch.streams.tally.slices import ALL_SLICE, FIRST_SLICE, NO_SLICE, slices_of
 from liftwatch.streams.tally.values import Values
 from liftwatch.tables.moments import CELL_COUNT, CELLS, MOMENTS
@@ -28,7 +29,7 @@ def tally(plan: Plan, facts: Facts) -> Iterator[tuple[Table, pl.DataFrame]]:
         return
     values = Values.of(plan, matured, facts.measures)
     days = matured["assigned_at"].to_numpy() // DAY
-    sides = Groups.by(matured["arm_index"].to_numpy(), codes_of(matured["absent"])).index
+    sides = Groups.by(matured["arm_index"].to_numpy(), codes_of(logged(matured, "absent"))).index
     kinds = Groups.by(days, sides, matured["first"].to_numpy(), matured["segments"].to_numpy())
     alike = Groups.by(kinds.index[values.decision], values.gauge)
     members = _Members.of(values, alike, days, sides)
@@ -37,7 +38,7 @@ def tally(plan: Plan, facts: Facts) -> Iterator[tuple[Table, pl.DataFrame]]:
     sums = np.array([groups.sum(term[members.group]) for term in values.sums(alike)])
     columns = values.moments(sums, alike.examples[members.group[groups.examples]])
     yield MOMENTS, pl.DataFrame({**members.labels(plan, groups), **columns})
-    if celled := members.with_cells(plan, is_clustered=matured["cluster_id"].count() > 0):
+    if celled := members.with_cells(plan, is_clustered=is_logged(matured, "cluster_id")):
         yield CELLS, _cell_rows(values, alike, celled)
 
 
@@ -119,7 +120,7 @@ def _cell_rows(values: Values, alike: Groups, members: _Members) -> pl.DataFrame
 def _cells(matured: pl.DataFrame) -> Indexes:
     """Scattered again, so that a cell says nothing of the arm or the partition."""
     owners = matured["unit"].to_numpy()
-    if matured["cluster_id"].count():
+    if is_logged(matured, "cluster_id"):
         clusters = keys_of(matured["cluster_id"], Space.UNIT)
         owners = np.where(clusters == 0, owners, clusters)
     return (scatter(owners) % np.uint64(CELL_COUNT)).astype(np.int64)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from liftwatch.streams.keys import Space
-from liftwatch.streams.plan import Codes, Floats, Indexes, Mask, Plan
-from liftwatch.streams.tally.grouping import Groups
+from liftwatch.streams.batch import is_logged
+from liftwatch.streams.frames import arrays
+from liftwatch.streams.grouping import Groups
+from liftwatch.streams.plan import Floats, Indexes, Mask, Plan
 
 Columns = dict[str, Any]
 
@@ -30,11 +30,12 @@ class Pairs:
     chance: Floats
 
     @staticmethod
-    def of(plan: Plan, decisions: pl.DataFrame, experiment: Indexes, chosen: Mask) -> Pairs:
+    def of(plan: Plan, decisions: pl.DataFrame, chosen: Mask) -> Pairs:
         """Those of the chosen decisions that could have fallen on either side."""
-        arm, chance = _arm_indexes(plan, decisions, experiment), decisions["chance"].to_numpy()
+        experiment, arm, chance = arrays(decisions, "experiment", "arm_index", "chance")
         rows, versus = np.arange(len(decisions)), np.maximum(arm, 1)
-        if (further := decisions["further_chances"]).count():
+        if is_logged(decisions, "further_chances"):
+            further = decisions["further_chances"]
             counts = further.list.len().fill_null(0).to_numpy().astype(np.int64)
             more = rows.repeat(counts)
             places = np.arange(len(more)) - (counts.cumsum() - counts)[more]
@@ -62,29 +63,10 @@ class Pairs:
         groups = Groups.by(self.experiment, self.versus, *keys.values())
         experiment, versus = self.experiment[groups.examples], self.versus[groups.examples]
         return groups, {
-            "experiment": self.plan.experiments.series.gather(experiment),
+            "experiment": self.plan.experiments.series[experiment],
             "versus": self.plan.arm_names(experiment, versus),
             **{name: values[groups.examples] for name, values in keys.items()},
             "treated": groups.sum(sign * self.treated),
             "control": groups.sum(sign * ~self.treated),
             "chance": groups.sum(sign * self.chance),
         }
-
-
-def _arm_indexes(plan: Plan, decisions: pl.DataFrame, experiment: Indexes) -> Indexes:
-    if "arm_index" in decisions.columns:
-        return decisions["arm_index"].to_numpy().astype(np.int64)
-    names, indexes = _arms(plan)
-    found: Indexes = indexes[experiment, names.index_of_names(decisions["arm"])]
-    return found
-
-
-@lru_cache(maxsize=4)
-def _arms(plan: Plan) -> tuple[Codes, Indexes]:
-    """Every arm's name, and by experiment and name, the arm's place in that experiment."""
-    arms = [experiment.arm_names for experiment in plan.config.experiments.values()]
-    names = Codes(sorted({arm for each in arms for arm in each}), Space.EXPERIMENT_NAME)
-    indexes = np.zeros((len(arms), len(names.names)), np.int64)
-    for experiment, each in enumerate(arms):
-        indexes[experiment, names.index_of_names(pl.Series(each))] = range(len(each))
-    return names, indexes

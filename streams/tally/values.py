@@ -8,8 +8,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from liftwatch.streams.batch import logged
+from liftwatch.streams.frames import arrays
+from liftwatch.streams.grouping import Groups
 from liftwatch.streams.plan import Floats, Indexes, Mask, Plan
-from liftwatch.streams.tally.grouping import Groups
 from liftwatch.tables.moments import TOTAL_SCALE
 
 
@@ -42,16 +44,23 @@ class Values:
         if chosen.all():
             return self
         rows = np.flatnonzero(chosen)
-        arrays = {name: getattr(self, name)[rows] for name in ("decision", "gauge", "y", "w")}
-        return replace(self, **arrays, x=None if self.x is None else self.x[rows])
+        kept = {name: getattr(self, name)[rows] for name in ("decision", "gauge", "y", "w")}
+        return replace(self, **kept, x=None if self.x is None else self.x[rows])
 
     def fields(self, rows: Indexes, *names: str) -> dict[str, pl.Series]:
-        """Columns of `matured`, for these values."""
-        return self.matured[list(names)][self.decision[rows]].to_dict()
+        """Fields of the decisions behind these values, with the experiment and the arm by name."""
+        decisions = self.decision[rows]
+        codes = (each[decisions] for each in arrays(self.matured, "experiment", "arm_index"))
+        named = self.plan.names_of(*codes)
+        return {
+            name: named[name] if name in named else logged(self.matured, name)[decisions]
+            for name in names
+        }
 
     def keys(self, rows: Indexes) -> dict[str, pl.Series]:
+        keys = self.fields(rows, "experiment", "arm", "absent")
         metrics = self.plan.gauge_names[self.gauge[rows]]
-        return {**self.fields(rows, "experiment", "arm", "absent"), "metric": metrics}
+        return keys | {"absent": keys["absent"].fill_null(""), "metric": metrics}
 
     def sums(self, groups: Groups) -> Floats:
         """A row for each term and a column for each group. Columns may be added together."""

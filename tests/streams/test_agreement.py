@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from liftwatch.config import parse_config
-from liftwatch.streams import replay as replaying
+from liftwatch.streams import shards
+from liftwatch.streams.replay import replay
 from liftwatch.streams.state import busy, windows
 from liftwatch.streams.tally import TABLES
 from tests.support.oracle import assert_rows_match, brute_force, totals
@@ -98,8 +99,8 @@ def test_tiny_limits_change_nothing(monkeypatch, tmp_path, seed):
     monkeypatch.setattr(windows, "_PART_ROWS", 4)
     monkeypatch.setattr(windows, "_SMALL_PART_ROWS", 2)
     monkeypatch.setattr(windows, "MOST_ROWS_PER_STEP", 10)
-    monkeypatch.setattr(replaying, "_ROWS_IN_MEMORY", 10)
-    monkeypatch.setattr(replaying, "_ROWS_PER_STEP", 100)
+    monkeypatch.setattr(shards, "_ROWS_IN_MEMORY", 10)
+    monkeypatch.setattr(shards, "_ROWS_PER_STEP", 100)
     assignments, outcomes = events_until(32, seed, units=12, count=400)
     expected, rows = brute_force(EXPERIMENTS, assignments, outcomes, day(32))
 
@@ -119,7 +120,7 @@ def test_live_and_replay_store_the_same_statistics(tmp_path):
         [write_lines(tmp_path / "a.jsonl", assignments)],
         [write_lines(tmp_path / "o.jsonl", outcomes)],
     )
-    past = replaying.replay(parse_config(CONFIG), *files, as_of=micros(46))
+    past = replay(parse_config(CONFIG), *files, as_of=micros(46))
 
     for name in ("events", "decisions", "maturity", "moments", "cells"):
         table = TABLES[name]

@@ -35,9 +35,12 @@ def test_every_field_of_an_assignment_arrives():
 
 def test_frames_keep_their_schema_whatever_is_absent():
     for messages in ([], [ORDER], [b"junk"], [{}], [{**ORDER, "value": None, "event_id": None}]):
-        assert decoder({}).decode(as_payloads(messages)).outcomes.schema == OUTCOME_COLUMNS
+        assert (
+            decoder({}).decode(as_payloads(messages)).with_every_column().outcomes.schema
+            == OUTCOME_COLUMNS
+        )
     parsed = decoder(ASSIGNMENTS).decode(as_payloads([DECISION]))
-    assert parsed.assignments.schema == ASSIGNMENT_COLUMNS
+    assert parsed.with_every_column().assignments.schema == ASSIGNMENT_COLUMNS
 
 
 def test_integer_ids_are_their_text():

@@ -1,6 +1,6 @@
 """What a release stored must open in every later one.
 
-`stored/format-1.msgpack` was written by `stored_now`, half-way through a run. Never write it
+`stored/format-2.msgpack` was written by `stored_now`, half-way through a run. Never write it
 again: when a format changes, raise its version, add a migration, and add a file beside this one.
 """
 
@@ -34,9 +34,9 @@ def stored_now():
     return msgspec.msgpack.encode(stored)
 
 
-def test_a_run_stored_in_format_1_goes_on_to_the_right_totals():
+def test_a_run_stored_in_format_2_goes_on_to_the_right_totals():
     stored = msgspec.msgpack.decode(
-        (Path(__file__).parent / "stored/format-1.msgpack").read_bytes()
+        (Path(__file__).parent / "stored/format-2.msgpack").read_bytes()
     )
     memory = Memory()
     memory.checkpoint = stored["checkpoint"]

@@ -37,6 +37,7 @@ class Pipeline:
             self.config = parse_config(config)
         plan = Plan(self.config)
         self.router = Router(plan, len(self.routed), self.most_bytes)
+        self.router.horizon.start(() if any(self.routed) else self.logs)
         stores = map(self.open_store, range(len(self.routed)))
         self.partitions = [Partition(plan, store, self.publish) for store in stores]
 
@@ -89,4 +90,5 @@ class Pipeline:
             row = value and json.loads(value)
             assert row is None or self.rows.get(key, row) == row, "a repeat must be the same row"
             self.rows[key] = row
+        assert all(each.payload for each in letters if each.reason == "late"), "it must be whole"
         self.dead_letters |= {letter.key: letter for letter in letters}

@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from liftwatch.config import parse_config
+from liftwatch.streams.grouping import Groups
 from liftwatch.streams.tally import explain
-from liftwatch.streams.tally.grouping import Groups
 from liftwatch.tables.explain import ACTIONS, MAX_LABELS, RANKS
 from liftwatch.tables.histograms import MAX_BINS
 from liftwatch.tables.labels import OTHER

@@ -1,0 +1,42 @@
+"""Which events may turn out late. These are routed whole, for their dead letters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from liftwatch.config import Config
+from liftwatch.streams.live.envelope import Report
+from liftwatch.streams.plan import Mask, Times
+from liftwatch.times import HOUR, NEVER, Micros
+
+
+class Horizon:
+    """No clock passes the wall clock, nor a source partition that was never read to its end."""
+
+    def __init__(self, config: Config) -> None:
+        sources = config.live_sources
+        self._lateness = min(map(config.lateness_of, sources))
+        # An hour is to spare for slow delivery.
+        self._lead = config.clock_skew + HOUR - self._lateness
+        self._hold_every_clock = {
+            each.topic for each in sources if each.kind == "assignment" or each.events is None
+        }
+        self._newest: dict[tuple[str, int], Micros] = {}
+
+    def start(self, never_routed: Iterable[tuple[str, int]]) -> None:
+        """These are the source partitions of which no router has reported anything yet."""
+        self._newest = {each: NEVER for each in never_routed if each[0] in self._hold_every_clock}
+
+    def may_be_late(self, report: Report, times: Times, now: Micros) -> Mask:
+        """`times` are those of the report's records, in order. Every report must be shown."""
+        place = report.topic, report.partition
+        if report.check and not report.check.lag:
+            self._newest.pop(place, None)
+        is_old: Mask = times <= now + self._lead
+        if place in self._newest:
+            progress = np.maximum.accumulate(np.r_[self._newest[place], times])
+            self._newest[place] = int(progress[-1])
+            is_old &= times <= progress[:-1] - self._lateness
+        return is_old
