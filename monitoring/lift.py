@@ -184,6 +184,12 @@ def critical_value(progress: float, alpha: float = ALPHA) -> float:
     return math.sqrt((1 + 1 / precision) * math.log((1 + precision) / alpha**2))
 
 
+def lead_arm(experiment: Experiment) -> str:
+    """The treatment arm that is planned to have the most decisions."""
+    shares = experiment.arms[-1].shares
+    return max(experiment.treatment_arms, key=lambda arm: shares.get(arm, 0))
+
+
 def _planned_information(experiment: Experiment, arm: str) -> float:
     for phase in experiment.arms:
         treated, control = phase.shares.get(arm, 0), phase.shares.get(experiment.control, 0)

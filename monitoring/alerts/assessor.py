@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from liftwatch.monitoring.alerts.assessment import Assessment, GuardrailReading
 from liftwatch.monitoring.alerts.ledger import LEDGERS, PIPELINE, Ledger
 from liftwatch.monitoring.alerts.parts import Decided, PartReader, Sightings
 from liftwatch.monitoring.alerts.scene import Progress, Scene
+from liftwatch.monitoring.alerts.tables import Tables
 from liftwatch.monitoring.explain import detectors as model_detectors
 from liftwatch.records import Records
 from liftwatch.snapshot import Snapshot
@@ -51,29 +53,17 @@ class Assessor:
         self._loads = pipeline.LoadWatch(config)
 
     def assess(self, snapshot: Snapshot) -> Assessment:
-        progress = Progress(self._config, snapshot)
-        stored = LEDGERS.read(self._records)
-        validations = {name: each[-1] for name, each in VALIDATIONS.read(self._records).items()}
-        decided, challengers = self._parts.decided(snapshot), CHALLENGERS.read(self._records)
-        scenes = [
-            Scene(
-                name,
-                experiment,
-                progress,
-                decided.get(name, Decided()),
-                validations.get(name),
-                challengers.get(name, []),
-            )
-            for name, experiment in self._config.experiments.items()
-        ]
-        due, sightings, readings = self._due(scenes), self._parts.sightings(snapshot), {}
+        progress = Progress(self._config, snapshot, self._parts.fates(snapshot))
+        stored, sightings = LEDGERS.read(self._records), self._parts.sightings(snapshot)
+        scenes, readings = self._scenes(progress), {}
+        due = self._due(scenes)
         loading = self._loads.loading(snapshot)
         for scene in scenes:
             ledger = self._known(scene.name, stored)
             if scene.validation:
                 ledger = ledger.validated(scene.validation)
             if scene.name in due:
-                ledger = self._slow_pass(scene, ledger)
+                ledger = self._slow_pass(due[scene.name], ledger)
             ledger, readings[scene.name] = self._fast_pass(scene, ledger, sightings, loading)
             self._keep(scene.name, ledger, stored.get(scene.name, Ledger()))
         ledger = self._pipeline_pass(progress, scenes, self._known(PIPELINE, stored), loading)
@@ -81,11 +71,34 @@ class Assessor:
         self._tell()
         return self._assessment(readings)
 
-    def _due(self, scenes: Sequence[Scene]) -> set[str]:
+    def _scenes(self, progress: Progress) -> list[Scene]:
+        validations = {name: each[-1] for name, each in VALIDATIONS.read(self._records).items()}
+        challengers = CHALLENGERS.read(self._records)
+        decided, tables = self._parts.decided(progress.snapshot), Tables(progress.snapshot)
+        return [
+            Scene(
+                name,
+                experiment,
+                progress,
+                decided.get(name, Decided()),
+                validations.get(name),
+                challengers.get(name, []),
+                tables,
+            )
+            for name, experiment in self._config.experiments.items()
+        ]
+
+    def _due(self, scenes: Sequence[Scene]) -> dict[str, Scene]:
         """The experiments whose slow detectors have something new to look at."""
         stamps = {scene.name: _stamp(scene) for scene in scenes}
         moved = [name for name, (seen, _) in self._backgrounds.items() if seen != stamps[name]]
-        return {*moved[:_SLOW_PASSES_PER_ROUND], *(stamps.keys() - self._backgrounds.keys())}
+        names = {*moved[:_SLOW_PASSES_PER_ROUND], *(stamps.keys() - self._backgrounds.keys())}
+        tables = Tables(scenes[0].snapshot, names if len(names) < len(scenes) else None)
+        return {
+            each.name: dataclasses.replace(each, tables=tables)
+            for each in scenes
+            if each.name in names
+        }
 
     def _slow_pass(self, scene: Scene, ledger: Ledger) -> Ledger:
         background = harm.Background(scene)
@@ -112,15 +125,11 @@ class Assessor:
     def _fast_pass(
         self, scene: Scene, ledger: Ledger, sightings: Sightings, loading: Mapping[str, Micros]
     ) -> tuple[Ledger, list[GuardrailReading]]:
-        guards = self._backgrounds[scene.name][1].guards
-        signals = [signal for guard in guards for signal in guard.signals(scene, sightings)]
-        ledger = ledger.advanced(scene.name, [*signals, *pipeline.silent_events(scene, loading)])
+        ledger, readings = self._backgrounds[scene.name][1].guarded(scene, sightings, ledger)
+        ledger = ledger.advanced(scene.name, pipeline.silent_events(scene, loading))
         validated_at = scene.validation.at if scene.validation else NEVER
-        ledger = ledger.advanced(scene.name, revalidation.consequences(ledger.alerts), validated_at)
-        overall = (guard for guard in guards if "segment" not in guard.labels)
-        return ledger, [
-            reading for guard in overall for reading in guard.readings(scene, sightings, ledger)
-        ]
+        consequences = revalidation.consequences(ledger.alerts)
+        return ledger.advanced(scene.name, consequences, validated_at), readings
 
     def _pipeline_pass(
         self,
@@ -132,7 +141,7 @@ class Assessor:
         alerts = (alert for scene in scenes for alert in self._ledgers[scene.name].alerts)
         any_silent = any(alert.name == "EventSilent" and alert.firing for alert in alerts)
         signals = [
-            *pipeline.refused_events(progress),
+            *pipeline.refused_events(progress, ledger),
             *pipeline.lost_events(progress.snapshot, ledger),
             *pipeline.stalled_sources(progress, scenes, any_silent, loading),
             *self._lag.signals(progress.snapshot),

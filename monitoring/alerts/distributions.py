@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from liftwatch.monitoring.alerts.signals import Floats, Mask, Times, divide, trailing
+from liftwatch.monitoring.alerts.signals import divide, trailing
+from liftwatch.monitoring.rows import Floats, Mask, Rows, Times
 from liftwatch.reference import Distribution
 from liftwatch.tables.histograms import Keys, coarsen, number_keys, text_keys
 from liftwatch.times import WEEK, Micros
@@ -38,11 +39,11 @@ class Frozen(msgspec.Struct, frozen=True):
     unlisted: int = 0
 
     @staticmethod
-    def of_rows(rows: pl.DataFrame, total: int) -> Frozen:
+    def of_rows(rows: Rows, total: int) -> Frozen:
         """From rows of `HISTOGRAMS`, merged over their days."""
-        rows = rows.sort("text", "bin")
-        shifts = dict(rows.select("text", "shift").iter_rows())
-        text, keys, counts = (rows[name].to_list() for name in ("text", "bin", "count"))
+        rows = rows.sorted("bin").sorted("text")
+        shifts = dict(rows.tuples("text", "shift"))
+        text, keys, counts = (rows[name].tolist() for name in ("text", "bin", "count"))
         return Frozen(text, keys, counts, total, (shifts.get(False, 0), shifts.get(True, 0)))
 
     @staticmethod
@@ -78,10 +79,10 @@ class History:
     """One name's rows of `HISTOGRAMS`, over the given days."""
 
     days: Times
-    rows: pl.DataFrame
+    rows: Rows
 
     def counts(self) -> Floats:
-        counts = np.bincount(self._day, self.rows["count"].to_numpy(), len(self.days))
+        counts = np.bincount(self._day, self.rows["count"], len(self.days))
         return counts.astype(np.float64)
 
     def movement(self, reference: Frozen, totals: Floats) -> Movement:
@@ -115,25 +116,25 @@ class History:
         self, length: Micros, least: tuple[int, int], *columns: str
     ) -> Iterator[tuple[Mask, Shifts, Keys, list[Floats]]]:
         """Trailing sums by day and bin, for each set of days whose windows share a bin width."""
-        day, text, keys = self._day, self.rows["text"].to_numpy(), self.rows["bin"].to_numpy()
+        day, text, keys = self._day, self.rows["text"], self.rows["bin"]
         daily = np.tile(np.array(least, np.uint8), (len(self.days), 1))
-        np.maximum.at(daily, (day, text.astype(np.int64)), self.rows["shift"].to_numpy())
+        np.maximum.at(daily, (day, text.astype(np.int64)), self.rows["shift"])
         ages = self.days[:, None] - self.days
         widest = (((ages >= 0) & (ages < length))[:, :, None] * daily).max(axis=1)
-        for shifts in np.unique(widest, axis=0):
+        for shifts in np.array(sorted({*map(tuple, widest.tolist())}), np.uint8):
             looks = (widest == shifts).all(axis=1)
             places, place = np.unique(_places(text, keys, shifts), return_inverse=True)
             shape = len(self.days), len(places)
             grids = (
-                np.bincount(day * len(places) + place, self.rows[name].to_numpy(), math.prod(shape))
+                np.bincount(day * len(places) + place, self.rows[name], math.prod(shape))
                 for name in columns
             )
             sums = [trailing(self.days, g.reshape(shape).astype(np.float64), length) for g in grids]
             yield looks, shifts, places, [each[looks] for each in sums]
 
-    @property
+    @cached_property
     def _day(self) -> Times:
-        return np.searchsorted(self.days, self.rows["period"].to_numpy())
+        return np.searchsorted(self.days, self.rows["period"])
 
 
 def _places(text: Mask, keys: Keys, shifts: Shifts) -> Keys:

@@ -12,18 +12,16 @@ import polars as pl
 
 from liftwatch.monitoring.alerts.distributions import Frozen, History
 from liftwatch.monitoring.alerts.exposure import Exposure
-from liftwatch.monitoring.alerts.scene import Scene, floats
+from liftwatch.monitoring.alerts.scene import Scene
 from liftwatch.monitoring.alerts.signals import (
     BUDGET_DAYS,
     Findings,
-    Floats,
-    Mask,
     Onset,
     Signal,
-    Times,
     divide,
     trailing,
 )
+from liftwatch.monitoring.rows import Floats, Mask, Rows, Times
 from liftwatch.records import RecordKind, Records
 from liftwatch.reference import Reference
 from liftwatch.tables.histograms import (
@@ -73,16 +71,17 @@ def judge_new_days(
     scene: Scene, records: Records, exposure: Exposure, judged: tuple[Micros, int]
 ) -> DriftReport:
     """Look at the days that have finished since `judged`, and at those that have grown since."""
-    sampled = scene.rows(SAMPLED).filter(pl.col("period") + DAY <= scene.progress.closed)
+    sampled = scene.rows(SAMPLED)
+    sampled = sampled.where(sampled["period"] + DAY <= scene.progress.closed)
     through, rows_seen = judged
-    if sampled.filter(pl.col("period") < through)["count"].sum() > rows_seen:
+    if sampled.where(sampled["period"] < through)["count"].sum() > rows_seen:
         through -= DAY + scene.progress.config.allowed_lateness
-    ends = np.sort(sampled["period"].to_numpy()) + DAY
+    ends = sampled["period"] + DAY
     ends = ends[ends > max(through, scene.progress.first_look)]
     if not len(ends):
         return DriftReport(judged)
     judged = max(judged, (int(ends[-1]), int(sampled["count"].sum())))
-    recent = sampled.filter(pl.col("period") >= ends[0] - _BALANCE_WINDOW).sort("period")
+    recent = sampled.where(sampled["period"] >= ends[0] - _BALANCE_WINDOW)
     days = _Days(scene, recent, first_end=int(ends[0]))
     report = DriftReport(judged, list(days.imbalances(exposure)))
     if reference := _reference(scene, records, sampled):
@@ -91,18 +90,17 @@ def judge_new_days(
 
 
 class _Days:
-    def __init__(self, scene: Scene, sampled: pl.DataFrame, first_end: Micros) -> None:
+    def __init__(self, scene: Scene, sampled: Rows, first_end: Micros) -> None:
         self._settings, self._sampled = scene.experiment.alerts, sampled
-        self._days = sampled["period"].to_numpy()
+        self._days = sampled["period"]
         self._is_new = self._days + DAY >= first_end
         span = int(self._days[0]), int(self._days[-1]) + DAY
-        rows = HISTOGRAMS.merge(scene.progress.histograms(scene.name, *span))
-        self._last_name = _last_listed(rows)
-        self._empty = rows.clear()
-        self._rows = rows.partition_by("subject", "name", as_dict=True)
+        merged = HISTOGRAMS.merge(scene.tables.histograms(scene.name, *span))
+        self._last_name = _last_listed(merged)
+        self._rows, self._empty = _by_name(merged), Rows.of(merged).none()
 
     def imbalances(self, exposure: Exposure) -> Iterator[Signal]:
-        weights = floats(self._sampled, "control_w", "treated_w", "control_w2", "treated_w2")
+        weights = self._sampled.floats("control_w", "treated_w", "control_w2", "treated_w2")
         # An arm that had a day to itself met other units, however well they were drawn.
         shared = (weights[0] > 0) & (weights[1] > 0)
         control, treated, control_w2, treated_w2 = (
@@ -114,7 +112,7 @@ class _Days:
         for name in names:
             rows = self._rows[FEATURE, name]
             if not shared.all():
-                rows = rows.filter(np.isin(rows["period"].to_numpy(), self._days[shared]))
+                rows = rows.where(shared[np.searchsorted(self._days, rows["period"])])
             gaps = History(self._days, rows).imbalance(_BALANCE_WINDOW, control, treated)
             noise = np.sqrt(math.log(2 * BUDGET_DAYS * len(names) / _ALPHA) * inverse_size / 2)
             wording = "The arms differ on {name} by {size:.0%} of decisions."
@@ -133,7 +131,7 @@ class _Days:
         for subject, name, frozen in watched:
             self._compare_one(subject, name, frozen, len(watched), report)
         if reference.lists_every_feature:
-            (totals,) = floats(self._sampled, "count")
+            (totals,) = self._sampled.floats("count")
             for name in sorted({*self._features()} - {*reference.histograms.get(FEATURE, ())}):
                 counts = History(self._days, self._rows[FEATURE, name]).counts()
                 is_common = counts >= np.maximum(0.05 * totals, 20)
@@ -144,7 +142,7 @@ class _Days:
         self, subject: str, name: str, frozen: Frozen, tests: int, report: DriftReport
     ) -> None:
         history = History(self._days, self._rows.get((subject, name), self._empty))
-        (daily,) = floats(self._sampled, "count" if subject == FEATURE else "treated")
+        (daily,) = self._sampled.floats("count" if subject == FEATURE else "treated")
         totals = trailing(self._days, daily, WEEK)
         moved = history.movement(frozen, totals)
         surprise = math.log(BUDGET_DAYS * tests / _ALPHA)
@@ -185,7 +183,7 @@ class _Days:
         return ends
 
 
-def _reference(scene: Scene, records: Records, sampled: pl.DataFrame) -> FrozenReference | None:
+def _reference(scene: Scene, records: Records, sampled: Rows) -> FrozenReference | None:
     validation, validated_at = scene.validation, scene.validated_at or NEVER
     # Part of a day would tilt the week towards the other weekdays.
     start = (validated_at + DAY - HOUR) // DAY * DAY
@@ -195,7 +193,7 @@ def _reference(scene: Scene, records: Records, sampled: pl.DataFrame) -> FrozenR
     stored = REFERENCES.get(records, scene.name)
     if stored and stored.validated_at >= version:
         return stored
-    days = np.sort(sampled["period"].to_numpy())
+    days = sampled["period"]
     days = days[days >= start]
     if not len(days) or days[-1] + DAY < days[0] + WEEK:
         return None
@@ -208,14 +206,12 @@ def _reference(scene: Scene, records: Records, sampled: pl.DataFrame) -> FrozenR
     )
 
 
-def _of_week(scene: Scene, sampled: pl.DataFrame, days: Times, version: Micros) -> FrozenReference:
+def _of_week(scene: Scene, sampled: Rows, days: Times, version: Micros) -> FrozenReference:
     start, end = int(days[0]), int(days[0]) + WEEK
-    week = sampled.filter(pl.col("period").is_between(start, end, closed="left"))
-    rows = HISTOGRAMS.merge(
-        scene.progress.histograms(scene.name, start, end), list(HISTOGRAMS.keys)
-    )
+    week = sampled.where(sampled["period"] >= start, sampled["period"] < end)
+    rows = HISTOGRAMS.merge(scene.tables.histograms(scene.name, start, end), list(HISTOGRAMS.keys))
     histograms: dict[str, dict[str, Frozen]] = {subject: {} for subject in _ALERT_NAMES}
-    for (subject, name), part in rows.sort("name").group_by("subject", "name", maintain_order=True):
+    for (subject, name), part in sorted(_by_name(rows).items()):
         if subject != OVERFLOW:
             total = int(week["count" if subject == FEATURE else "treated"].sum())
             histograms[subject][name] = Frozen.of_rows(part, total)
@@ -229,6 +225,11 @@ def _of_model(reference: Reference) -> dict[str, dict[str, Frozen]]:
         FEATURE: {name[:MAX_NAME_LENGTH]: Frozen.of_model(values) for name, values in features},
         **{subject: {"": Frozen.of_model(values)} for subject, values in whole.items() if values},
     }
+
+
+def _by_name(histograms: pl.DataFrame) -> dict[tuple[str, str], Rows]:
+    groups = histograms.partition_by("subject", "name")
+    return {(rows["subject"][0], rows["name"][0]): Rows.of(rows) for rows in groups}
 
 
 def _last_listed(rows: pl.DataFrame) -> str | None:

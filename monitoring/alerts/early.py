@@ -6,23 +6,20 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from liftwatch.config import Metric
 from liftwatch.config.alerts import Guardrail
 from liftwatch.monitoring.alerts.exposure import Exposure
-from liftwatch.monitoring.alerts.scene import Progress, floats
+from liftwatch.monitoring.alerts.parts import Sighted
+from liftwatch.monitoring.alerts.scene import Progress
 from liftwatch.monitoring.alerts.sides import Design, Events, SideTest, Span
-from liftwatch.monitoring.alerts.signals import Floats, Times
 from liftwatch.monitoring.alerts.surplus import Surplus
-from liftwatch.tables.alerts import SIGHTINGS
+from liftwatch.monitoring.rows import Floats, Times
 from liftwatch.times import HOUR, format_time
 
 _DESIGN = Design({1.03: 0.03, 1.1: 0.07, 1.25: 0.2, 1.5: 0.35, 2.0: 0.3, 4.0: 0.05}, 1.25)
 _LARGEST_WEIGHT = 4.0
 """An amount counts for at most this many average ones."""
-_ALIKE = ["period", "news", "odds", "magnitude"]
-_NO_ROWS = SIGHTINGS.schema.to_frame()
 
 
 @dataclass
@@ -37,22 +34,22 @@ class EarlyTier:
     subject: str
     totals: tuple[int, int] = (0, 0)
     """The events behind the last test, in the control and in the arm."""
-    _last: tuple[Hashable, Sequence[pl.DataFrame], SideTest] | None = field(default=None)
+    _last: tuple[Hashable, Sequence[Floats], SideTest] | None = field(default=None)
 
-    def test(self, parts: Sequence[pl.DataFrame], progress: Progress) -> SideTest:
+    def test(self, parts: Sequence[Floats], progress: Progress) -> SideTest:
         closed = min(progress.present, progress.read_through(self.metric.events))
         inputs = closed // HOUR, progress.first_look, frozenset(map(id, parts))
         if self._last is None or self._last[0] != inputs:
             self._last = inputs, parts, self._build(parts, closed, progress.first_look)
         return self._last[2]
 
-    def _build(self, parts: Sequence[pl.DataFrame], closed: int, first_look: int) -> SideTest:
-        rows = SIGHTINGS.merge(pl.concat(parts or [_NO_ROWS]), _ALIKE)
-        self.totals = int(rows["control"].sum()), int(rows["treated"].sum())
+    def _build(self, parts: Sequence[Floats], closed: int, first_look: int) -> SideTest:
+        every = Sighted.of(parts)
+        self.totals = int(every.control.sum()), int(every.treated.sum())
         # Alone, news would fake a fall in a good event whose units come back more often.
         needs_all = self.metric.measure == "sum" or self.guardrail.harm == "decrease"
-        is_used = (pl.col("treated") + pl.col("control") > 0) & (pl.col("news") | needs_all)
-        rows = rows.lazy().filter(is_used).sort("period").collect()
+        is_used = (every.treated + every.control > 0) & ((every.news > 0) | needs_all)
+        rows = Sighted._make(column[is_used] for column in every)
         return SideTest(
             self._events(rows, self.surplus),
             _DESIGN,
@@ -61,18 +58,17 @@ class EarlyTier:
             closed=closed,
             last_look=closed,
             first_look=first_look,
-            independent=rows["news"].to_numpy() if needs_all else None,
+            independent=rows.news > 0 if needs_all else None,
             # A fault in logging may excuse events, but it is no evidence that harm has ended.
             ending=self._events(rows, None) if self.surplus else None,
         )
 
-    def _events(self, rows: pl.DataFrame, surplus: Surplus | None) -> Events:
-        hours = rows["period"].to_numpy()
-        treated, control, chances = floats(rows, "treated", "control", "chance")
+    def _events(self, rows: Sighted, surplus: Surplus | None) -> Events:
+        hours, treated, control, chances = rows.hours, rows.treated, rows.control, rows.chance
         counts = treated + control
         size: Floats | float = 1.0
         if self.metric.measure == "sum":
-            treated, control = floats(rows, "treated_value", "control_value")
+            treated, control = rows.treated_value, rows.control_value
             size = _weights(hours, treated + control, counts)
             treated, control = np.array([treated, control]) * size * counts / (treated + control)
         rising = self.guardrail.harm == "increase"

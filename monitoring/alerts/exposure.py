@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from liftwatch.monitoring.alerts.scene import Scene, floats
-from liftwatch.monitoring.alerts.signals import Floats, Mask, Times, divide, trailing
+from liftwatch.monitoring.alerts.scene import Scene
+from liftwatch.monitoring.alerts.signals import divide, trailing
+from liftwatch.monitoring.rows import Floats, Mask, Times
 from liftwatch.tables.alerts import RETURN_CELL_COUNT, RETURNS, SPLITS
 from liftwatch.times import DAY, WEEK
 
@@ -53,12 +53,12 @@ class Exposure:
 
 def exposure(scene: Scene, arm: str) -> Exposure:
     rows = scene.rows(RETURNS)
-    rows = rows.filter(rows["versus"] == arm, rows["period"] <= scene.progress.closed)
-    days, day = np.unique(rows["period"].to_numpy(), return_inverse=True)
-    slots = day * RETURN_CELL_COUNT + rows["cell"].to_numpy()
+    rows = rows.where(rows["period"] <= scene.progress.closed, versus=arm)
+    days, day = np.unique(rows["period"], return_inverse=True)
+    slots = day * RETURN_CELL_COUNT + rows["cell"]
     treated, control, chance, members = (
         np.bincount(slots, column, len(days) * RETURN_CELL_COUNT).reshape(-1, RETURN_CELL_COUNT)
-        for column in floats(rows, "treated", "control", "chance", "members")
+        for column in rows.floats("treated", "control", "chance", "members")
     )
     grids = np.stack([treated, control, chance], axis=1).astype(np.float64)
     new_surplus = _surplus_of_new_units(scene, arm, days)
@@ -87,9 +87,9 @@ def _return_scores(grids: Floats, new_surplus: Floats) -> Floats:
 
 
 def _surplus_of_new_units(scene: Scene, arm: str, days: Times) -> Floats:
-    rows = scene.rows(SPLITS).filter(pl.col("versus") == arm)
-    treated, chance = floats(rows, "treated", "chance")
-    day = np.searchsorted(days, rows["period"].to_numpy() // DAY * DAY)
+    rows = scene.rows(SPLITS).where(versus=arm)
+    treated, chance = rows.floats("treated", "chance")
+    day = np.searchsorted(days, rows["period"] // DAY * DAY)
     return np.bincount(day, treated - chance, len(days) + 1)[:-1].astype(np.float64)
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
-import polars as pl
 
 from liftwatch.config import Experiment
 from liftwatch.config.alerts import Guardrail
@@ -19,9 +18,10 @@ from liftwatch.monitoring.alerts.ledger import Ledger
 from liftwatch.monitoring.alerts.parts import Sightings
 from liftwatch.monitoring.alerts.scene import Scene
 from liftwatch.monitoring.alerts.sides import SideTest
-from liftwatch.monitoring.alerts.signals import Detector, Floats, Signal, Tiers, Times, divide
+from liftwatch.monitoring.alerts.signals import Detector, Signal, Tiers, divide
 from liftwatch.monitoring.alerts.surplus import surplus
 from liftwatch.monitoring.alerts.windows import Cohorts, Matured, WindowTest
+from liftwatch.monitoring.rows import Floats, Times, distinct
 from liftwatch.tables.moments import ALL, CELLS, FIRST, MOMENTS
 from liftwatch.times import DAY, NEVER
 
@@ -30,8 +30,6 @@ SEGMENTS_SHARE = 0.25
 BACKSTOP_SHARE = 0.1
 """Of a guardrail's budget, for harm that only matured decisions show."""
 
-Groups = Mapping[tuple[Any, ...], pl.DataFrame]
-
 
 class Background:
     """What changes slowly about an experiment's comparisons, worked out once for many rounds."""
@@ -39,32 +37,44 @@ class Background:
     def __init__(self, scene: Scene) -> None:
         experiment = scene.experiment
         self.exposures = {arm: exposure(scene, arm) for arm in experiment.treatment_arms}
-        moments = scene.rows(MOMENTS).partition_by("metric", "slice", "level", as_dict=True)
-        cells = scene.rows(CELLS).partition_by("metric", "slice", as_dict=True)
         self.matured: dict[tuple[str, str, str, str], Matured] = {}
         """By metric, arm, segment and level; the last two are empty for the whole."""
         for metric in dict.fromkeys([*_guardrails(experiment), experiment.primary]):
             for arm in experiment.treatment_arms:
-                self._add(scene, metric, arm, moments, cells.get((metric, ALL)))
-        self.guards = list(_guards(scene, self))
+                self._add(scene, metric, arm)
+        self._guards = list(_guards(scene, self))
+        self._last: tuple[Hashable, Ledger, Ledger, list[GuardrailReading]] | None = None
 
-    def _add(
-        self, scene: Scene, metric: str, arm: str, moments: Groups, cells: pl.DataFrame | None
-    ) -> None:
-        experiment, empty = scene.experiment, MOMENTS.schema.to_frame()
-        whole = moments.get((metric, ALL, ""), empty)
-        days, window = np.unique(whole["period"].to_numpy()), experiment.window_of(metric)
+    def guarded(
+        self, scene: Scene, sightings: Sightings, ledger: Ledger
+    ) -> tuple[Ledger, list[GuardrailReading]]:
+        """The ledger as the guardrails leave it, and their readings over all segments."""
+        tests = tuple(guard.early_test(scene, sightings) for guard in self._guards)
+        if self._last is None or self._last[:2] != (tests, ledger):
+            pairs = list(zip(self._guards, tests, strict=True))
+            signals = (signal for guard, early in pairs for signal in guard.signals(early))
+            after = ledger.advanced(scene.name, signals)
+            overall = (pair for pair in pairs if "segment" not in pair[0].labels)
+            readings = [each for guard, early in overall for each in guard.readings(early, after)]
+            self._last = tests, ledger, after, readings
+        return self._last[2:]
+
+    def _add(self, scene: Scene, metric: str, arm: str) -> None:
+        experiment, rows = scene.experiment, scene.rows(MOMENTS).where(metric=metric)
+        slices = defaultdict(rows.none, rows.grouped("slice", "level"))
+        whole, cells = slices[ALL, ""], scene.rows(CELLS).where(metric=metric, slice=ALL)
+        days, window = distinct(whole["period"]), experiment.window_of(metric)
         times = np.minimum(days + DAY, scene.decided.until) + window
         complete = times <= scene.snapshot.clocks.get((scene.name, metric), NEVER)
         cohorts = partial(Cohorts, days[complete], (experiment.control, arm))
         uneven = self.exposures[arm].was_uneven(days[complete], times[complete])
         every = cohorts(whole, cells)
-        firsts = cohorts(moments.get((metric, FIRST, ""), empty)) if uneven.any() else None
+        firsts = cohorts(slices[FIRST, ""]) if uneven.any() else None
         matured = partial(Matured, times[complete], window, uneven=uneven)
         self.matured[metric, arm, "", ""] = matured(every, firsts)
         for segment, level in _levels(experiment) if experiment.metrics[metric].guardrail else ():
-            rows = moments.get((metric, f"segment:{segment}", level), empty)
-            self.matured[metric, arm, segment, level] = matured(cohorts(rows, like=every), None)
+            own = slices[f"segment:{segment}", level]
+            self.matured[metric, arm, segment, level] = matured(cohorts(own, like=every), None)
 
 
 @dataclass(frozen=True)
@@ -83,11 +93,10 @@ class Guard:
         names = "metric", "arm", "segment", "level"
         return dict(zip(names, self.key[: 4 if self.key[2] else 2], strict=False))
 
-    def signals(self, scene: Scene, sightings: Sightings) -> Iterator[Signal]:
+    def signals(self, early: SideTest | None) -> Iterator[Signal]:
         def signal(name: str, **tiers: Detector) -> Signal:
             return Signal(name, self.labels, Tiers(tiers))
 
-        early = self._early_test(scene, sightings)
         if early is not None and self.guardrail.pages == "early":
             yield signal("GuardrailBreach", early=early, confirmed=self.backstop)
             yield signal("GuardrailConfirmed", confirmed=self.confirmed)
@@ -96,12 +105,9 @@ class Guard:
         if early is not None:
             yield signal("GuardrailEarlyWarning", early=early)
 
-    def readings(
-        self, scene: Scene, sightings: Sightings, ledger: Ledger
-    ) -> Iterator[GuardrailReading]:
+    def readings(self, early: SideTest | None, ledger: Ledger) -> Iterator[GuardrailReading]:
         limit, confirmed = self.guardrail.limit, self.confirmed
         reading = partial(GuardrailReading, *self.key[:2], limit=limit)
-        early = self._early_test(scene, sightings)
         early_pages = early is not None and self.guardrail.pages == "early"
         if self.early and early:
             excess = early.weekly_excess
@@ -124,7 +130,7 @@ class Guard:
             ratio_history=confirmed.weekly_ratio,
         )
 
-    def _early_test(self, scene: Scene, sightings: Sightings) -> SideTest | None:
+    def early_test(self, scene: Scene, sightings: Sightings) -> SideTest | None:
         parts = sightings.get((scene.name, *self.key), ())
         return self.early.test(parts, scene.progress) if self.early else None
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from liftwatch.monitoring.alerts.exposure import Exposure
-from liftwatch.monitoring.alerts.scene import Scene, floats
+from liftwatch.monitoring.alerts.scene import Scene
 from liftwatch.monitoring.alerts.sides import Design, Events, SideTest, Span, share_test
-from liftwatch.monitoring.alerts.signals import Floats, Signal, Times
+from liftwatch.monitoring.alerts.signals import Signal, running
+from liftwatch.monitoring.rows import Floats, Times, run_starts
 from liftwatch.tables.alerts import DELIVERIES, SPLITS
 from liftwatch.tables.counts import DECISIONS
 from liftwatch.times import HOUR, NEVER, WEEK, format_time
@@ -30,12 +30,10 @@ _DELIVERY_KEPT = 0.8
 
 
 def sample_ratio(scene: Scene, arm: str, exposure: Exposure) -> Signal:
-    rows = scene.rows(SPLITS).filter(
-        pl.col("versus") == arm, pl.col("treated") + pl.col("control") > 0
-    )
-    rows, progress = rows.sort("period"), scene.progress
-    hours = rows["period"].to_numpy()
-    treated, control, chances = floats(rows, "treated", "control", "chance")
+    rows, progress = scene.rows(SPLITS), scene.progress
+    rows = rows.where(rows["treated"] + rows["control"] > 0, versus=arm)
+    hours = rows["period"]
+    treated, control, chances = rows.floats("treated", "control", "chance")
     discount = 1 / exposure.cluster_size_at(hours)
     is_live = scene.snapshot.taken_at is not None
     test = SideTest(
@@ -54,11 +52,14 @@ def sample_ratio(scene: Scene, arm: str, exposure: Exposure) -> Signal:
 def changed_arms(scene: Scene) -> Iterator[Signal]:
     if scene.experiment.randomised_by != "unit":
         return
-    randomised = scene.rows(DECISIONS).filter(pl.col("status") != "not_randomised")
-    rows = DECISIONS.merge(randomised, ["period"]).sort("period")
-    counts, firsts, changed = floats(rows, "count", "first", "changed_arm")
+    rows = scene.rows(DECISIONS)
+    rows = rows.where(rows["status"] != "not_randomised")
+    starts = run_starts(rows["period"])
+    counts, firsts, changed = (
+        np.add.reduceat(each, starts) for each in rows.floats("count", "first", "changed_arm")
+    )
     test = share_test(
-        (rows["period"].to_numpy(), changed, (counts - firsts - changed).clip(0)),
+        (rows["period"][starts], changed, (counts - firsts - changed).clip(0)),
         scene.experiment.alerts.max_changed_arm,
         "repeat decisions changed their unit's arm",
         scene.progress.closed,
@@ -71,10 +72,10 @@ def deliveries(scene: Scene) -> Iterator[Signal]:
     experiment = scene.experiment
     for metric in experiment.funnel[:1]:
         for arm in experiment.treatment_arms:
-            rows = scene.rows(DELIVERIES).filter(pl.col("arm") == arm).sort("period")
-            hours = rows["period"].to_numpy() + experiment.window_of(metric)
-            delivered, missed = floats(rows, "delivered", "missed")
-            is_current = rows["period"].to_numpy() >= (scene.validated_at or NEVER)
+            rows = scene.rows(DELIVERIES).where(arm=arm)
+            hours = rows["period"] + experiment.window_of(metric)
+            delivered, missed = rows.floats("delivered", "missed")
+            is_current = rows["period"] >= (scene.validated_at or NEVER)
             usual = _usual_delivery(hours, delivered * is_current, missed * is_current)
             least = experiment.alerts.min_delivery or usual
             test = share_test(
@@ -90,7 +91,7 @@ def deliveries(scene: Scene) -> Iterator[Signal]:
 def _usual_delivery(hours: Times, delivered: Floats, missed: Floats) -> Floats:
     """Channels differ too much for one limit, so the first week since validation sets it."""
     learning = hours < hours[delivered + missed > 0].min(initial=-NEVER) + WEEK
-    good, total = (np.cumsum(x * learning) - x * learning for x in (delivered, delivered + missed))
+    good, total = (running(each * learning)[:-1] for each in (delivered, delivered + missed))
     # Two standard errors at their widest, so that a lucky start sets no limit.
     share = good / total.clip(1) - 1 / np.sqrt(total.clip(1))
     least: Floats = np.maximum(_DELIVERY_KEPT * share, _LEAST_DELIVERY)

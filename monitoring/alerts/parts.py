@@ -1,25 +1,30 @@
-"""Reading a table in the time that its new parts take, since a stored part never changes."""
+"""What every round needs of the tables, worked out once for each part, as parts never change."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 
+from liftwatch.monitoring.rows import Floats, Rows, Times, run_starts
 from liftwatch.snapshot import Snapshot
 from liftwatch.tables.alerts import SIGHTINGS
-from liftwatch.tables.counts import DECISIONS
+from liftwatch.tables.counts import DECISIONS, EVENTS
 from liftwatch.tables.table import Table
 from liftwatch.times import HOUR, NEVER, Micros
 
-T = TypeVar("T")
+Digest = TypeVar("Digest")
+Whole = TypeVar("Whole")
 
-Sightings = dict[tuple[Any, ...], list[pl.DataFrame]]
-"""Rows that are not yet merged, by experiment, metric, arm, segment and level."""
+Sightings = dict[tuple[Any, ...], list[Floats]]
+"""By experiment, metric, arm, segment and level: each part's rows, as `Sighted.of` takes them."""
 
 _GROUP = ("experiment", "metric", "versus", "segment", "level")
+_ALIKE = ("period", "news", "odds", "magnitude")
+_SUMS = ("treated", "control", "chance", "treated_value", "control_value")
 
 
 class Decided(NamedTuple):
@@ -32,45 +37,108 @@ class Decided(NamedTuple):
     """The end of the hour of the last."""
 
 
-class _Digests(Generic[T]):
-    def __init__(self, table: Table, digest: Callable[[pl.DataFrame], T]) -> None:
-        self._table, self._digest = table, digest
-        self._known: dict[int, tuple[pl.DataFrame, T]] = {}
-        """Holding each part keeps its id from being used again."""
+class Fates(NamedTuple):
+    """The input records that have a time, by ascending hour."""
 
-    def of(self, snapshot: Snapshot) -> list[T]:
+    hours: Times
+    total: Floats
+    late: Floats
+    rejected: Floats
+
+
+class Sighted(NamedTuple):
+    """One group's merged rows of `SIGHTINGS`, by ascending hour."""
+
+    hours: Times
+    news: Floats
+    treated: Floats
+    control: Floats
+    chance: Floats
+    treated_value: Floats
+    control_value: Floats
+
+    @staticmethod
+    def of(parts: Sequence[Floats]) -> Sighted:
+        (hours, news, *_), sums = _merged(parts, len(_ALIKE), len(_SUMS))
+        return Sighted(hours.astype(np.int64), news, *sums)
+
+
+class _Reading(Generic[Digest, Whole]):
+    """Digests each new part of a table, and combines the digests whenever the parts change."""
+
+    def __init__(
+        self,
+        table: Table,
+        digest: Callable[[pl.DataFrame], Digest],
+        combine: Callable[[list[Digest]], Whole],
+    ) -> None:
+        self._table, self._digest, self._combine = table, digest, combine
+        self._known: dict[int, tuple[pl.DataFrame, Digest]] = {}
+        """Holding each part keeps its id from being used again."""
+        self._whole = combine([])
+
+    def __call__(self, snapshot: Snapshot) -> Whole:
         parts = snapshot.parts(self._table)
-        self._known = {
-            id(part): self._known.get(id(part)) or (part, self._digest(part)) for part in parts
-        }
-        return [self._known[id(part)][1] for part in parts]
+        if self._known.keys() != set(map(id, parts)):
+            self._known = {
+                id(part): self._known.get(id(part)) or (part, self._digest(part)) for part in parts
+            }
+            self._whole = self._combine([digest for _, digest in self._known.values()])
+        return self._whole
 
 
 class PartReader:
-    """The two tables that every round needs."""
-
     def __init__(self) -> None:
-        self._decisions = _Digests(DECISIONS, _spans)
-        self._sightings = _Digests(SIGHTINGS, lambda part: part.partition_by(_GROUP, as_dict=True))
-
-    def decided(self, snapshot: Snapshot) -> dict[str, Decided]:
-        found: dict[str, Decided] = {}
-        for spans in self._decisions.of(snapshot):
-            for name, count, earliest, latest in spans:
-                total, launch, until = found.get(name, Decided())
-                launch = earliest if launch is None else min(launch, earliest)
-                found[name] = Decided(total + count, launch, max(until, latest + HOUR))
-        return found
-
-    def sightings(self, snapshot: Snapshot) -> Sightings:
-        found: Sightings = defaultdict(list)
-        for groups in self._sightings.of(snapshot):
-            for key, rows in groups.items():
-                found[key].append(rows)
-        return found
+        self.decided = _Reading(DECISIONS, _spans, _decided)
+        self.fates = _Reading(EVENTS, _counts, _fates)
+        self.sightings = _Reading(SIGHTINGS, _groups, _sightings)
 
 
 def _spans(part: pl.DataFrame) -> list[tuple[Any, ...]]:
     period = pl.col("period")
     sums = pl.col("count").sum(), period.min().alias("earliest"), period.max().alias("latest")
     return part.group_by("experiment").agg(sums).rows()
+
+
+def _decided(parts: list[list[tuple[Any, ...]]]) -> dict[str, Decided]:
+    found: dict[str, Decided] = {}
+    for name, count, earliest, latest in (span for spans in parts for span in spans):
+        total, launch, until = found.get(name, Decided())
+        launch = earliest if launch is None else min(launch, earliest)
+        found[name] = Decided(total + count, launch, max(until, latest + HOUR))
+    return found
+
+
+def _counts(part: pl.DataFrame) -> Floats:
+    rows = Rows.of(part)
+    rows = rows.where(rows["period"] > NEVER // 2)
+    hours, counts = rows.floats("period", "count")
+    refused = (counts * (rows["fate"] == fate) for fate in ("late", "rejected"))
+    return np.array([hours, counts, *refused])
+
+
+def _fates(parts: list[Floats]) -> Fates:
+    (hours,), sums = _merged(parts, 1, 3)
+    return Fates(hours.astype(np.int64), *sums)
+
+
+def _groups(part: pl.DataFrame) -> dict[tuple[Any, ...], Floats]:
+    columns = np.array(Rows.of(part).floats(*_ALIKE, *_SUMS))
+    groups = part.lazy().with_row_index().group_by(_GROUP).agg("index").collect()
+    return {row[:-1]: columns[:, row[-1]] for row in groups.iter_rows()}
+
+
+def _sightings(parts: list[dict[tuple[Any, ...], Floats]]) -> Sightings:
+    found: Sightings = defaultdict(list)
+    for groups in parts:
+        for key, columns in groups.items():
+            found[key].append(columns)
+    return found
+
+
+def _merged(parts: Sequence[Floats], keys: int, sums: int) -> tuple[Floats, Floats]:
+    """Each part has that many columns of keys, then of sums. A float holds any hour exactly."""
+    columns = np.concatenate([np.empty((keys + sums, 0)), *parts], axis=1)
+    columns = columns[:, np.lexsort(columns[:keys][::-1])]
+    starts = run_starts(*columns[:keys])
+    return columns[:keys, starts], np.add.reduceat(columns[keys:], starts, axis=1)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import polars as pl
-
 from liftwatch.config import Config, Source
 from liftwatch.monitoring.alerts.ledger import Ledger
-from liftwatch.monitoring.alerts.scene import BACKLOG, Progress, Scene, floats
+from liftwatch.monitoring.alerts.scene import BACKLOG, Progress, Scene
 from liftwatch.monitoring.alerts.sides import share_test
 from liftwatch.monitoring.alerts.signals import Findings, Onset, Signal
 from liftwatch.snapshot import Snapshot, SourceState
@@ -18,20 +16,16 @@ _HISTORY_AFTER = HOUR
 """Decisions that are all older than this may be the past, being published."""
 
 
-def refused_events(progress: Progress) -> Iterator[Signal]:
-    count, settings = pl.col("count"), progress.config.alerts
-    fates = {fate: count.filter(pl.col("fate") == fate).sum() for fate in ("late", "rejected")}
-    rows = progress.events.group_by("period").agg(count.sum(), **fates).sort("period")
-    for name, fate, limit in (
-        ("LateEvents", "late", settings.max_late),
-        ("RejectedEvents", "rejected", settings.max_rejected),
+def refused_events(progress: Progress, ledger: Ledger) -> Iterator[Signal]:
+    fates, settings = progress.fates, progress.config.alerts
+    closed = min(progress.present, progress.read_through(progress.config.event_names))
+    for name, fate, bad, limit in (
+        ("LateEvents", "late", fates.late, settings.max_late),
+        ("RejectedEvents", "rejected", fates.rejected, settings.max_rejected),
     ):
-        bad, total = floats(rows, fate, "count")
-        counts = rows["period"].to_numpy(), bad, total - bad
-        closed = min(progress.present, progress.read_through(progress.config.event_names))
-        yield Signal(
-            name, {}, share_test(counts, limit, f"events were {fate}", closed, progress.first_look)
-        )
+        if bad.any() or any(alert.name == name for alert in ledger.alerts):
+            counts, wording = (fates.hours, bad, fates.total - bad), f"events were {fate}"
+            yield Signal(name, {}, share_test(counts, limit, wording, closed, progress.first_look))
 
 
 def lost_events(snapshot: Snapshot, ledger: Ledger) -> Iterator[Signal]:

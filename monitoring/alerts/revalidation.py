@@ -6,16 +6,17 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 
 from liftwatch.monitoring.alerts.alert import Alert
 from liftwatch.monitoring.alerts.harm import Background
 from liftwatch.monitoring.alerts.ledger import Baseline
-from liftwatch.monitoring.alerts.scene import Scene, floats
+from liftwatch.monitoring.alerts.scene import Scene
 from liftwatch.monitoring.alerts.signals import Findings, Onset, Signal, divide, first, trailing
 from liftwatch.monitoring.alerts.windows import WHOLE, Matured, WindowTest
-from liftwatch.tables.alerts import COSTS, VERSION_FIELDS, VERSIONS
+from liftwatch.monitoring.lift import lead_arm
+from liftwatch.monitoring.rows import Rows
+from liftwatch.tables.alerts import COSTS, VERSIONS
 from liftwatch.times import DAY, HOUR, NEVER, WEEK, Micros, format_time
 
 _DECAY_ALPHA = 0.01
@@ -74,44 +75,45 @@ def consequences(alerts: Sequence[Alert]) -> Iterator[Signal]:
 
 
 def _new_versions(scene: Scene) -> Iterator[Signal]:
-    validation = scene.validation
-    served = VERSIONS.merge(scene.rows(VERSIONS), list(VERSIONS.keys))
-    served = served.filter(pl.col("first_at") <= scene.progress.closed)
-    # Treatments, rules and channels run side by side, and take a while to all appear.
-    grace = pl.when(pl.col("field") == "policy_version").then(HOUR).otherwise(DAY)
-    is_original = pl.col("first_at") < pl.col("first_at").min().over("arm", "field") + grace
-    by_value = served.with_columns(original=is_original).group_by("field", "value")
-    values = by_value.agg(pl.col("first_at").min(), pl.col("original").any())
-    new = values.filter(~pl.col("original")).sort("value")
-    versions = [*scene.challengers, validation.policy_version if validation else None]
-    vouched = {("policy_version", version) for version in versions}
-    for field in VERSION_FIELDS:
+    served = Rows.of(scene.snapshot.total(VERSIONS, list(VERSIONS.keys), scene.name))
+    served = served.where(served["first_at"] <= scene.progress.closed).sorted("first_at")
+    versions = [*scene.challengers, scene.validation.policy_version if scene.validation else None]
+    for (field,), rows in served.grouped("field").items():
+        # Treatments, rules and channels run side by side, and take a while to all appear.
+        grace, known = (HOUR, {*versions}) if field == "policy_version" else (DAY, set())
+        began: dict[str, Micros] = {}
+        appeared: dict[str, Micros] = {}
+        for arm, value, at in rows.tuples("arm", "value", "first_at"):
+            appeared.setdefault(value, at)
+            if at < began.setdefault(arm, at) + grace:
+                known.add(value)
         onsets = [
             Onset(at, None, f"The {field.replace('_', ' ')} {value!r} is new.")
-            for kind, value, at, _ in new.iter_rows()
-            if kind == field and (kind, value) not in vouched
+            for value, at in sorted(appeared.items())
+            if value not in known
         ]
         yield due(field, onsets)
 
 
-def _finished_costs(scene: Scene) -> pl.DataFrame:
+def _finished_costs(scene: Scene) -> Rows:
     since = (scene.validation.at if scene.validation else NEVER) + DAY - 1
-    days = pl.col("period").is_between(since // DAY * DAY, scene.progress.closed - DAY)
-    return scene.rows(COSTS).filter(days).sort("period")
+    rows = scene.rows(COSTS)
+    days = rows["period"]
+    return rows.where(days >= since // DAY * DAY, days + DAY <= scene.progress.closed)
 
 
 def _first_weeks_cost(scene: Scene) -> float | None:
     rows = _finished_costs(scene)
-    if rows.is_empty() or rows["period"][-1] + DAY < (end := rows["period"][0] + WEEK):
+    if not rows or rows["period"][-1] + DAY < (end := rows["period"][0] + WEEK):
         return None
-    counts, costs = floats(rows.filter(pl.col("period") < end), "count", "cost")
+    counts, costs = rows.where(rows["period"] < end).floats("count", "cost")
     return float(costs.sum() / counts.sum())
 
 
 def _cost_changes(scene: Scene, usual: float, validated_at: Micros) -> list[Onset]:
     rows = _finished_costs(scene)
-    days = rows["period"].to_numpy()
-    sums = floats(rows, "count", "cost", "squares")
+    days = rows["period"]
+    sums = rows.floats("count", "cost", "squares")
     counts, costs, squares = (trailing(days, each, WEEK) for each in sums)
     means = divide(costs, counts)
     # The usual cost was itself measured on a week, so the variance counts twice.
@@ -126,11 +128,8 @@ def _cost_changes(scene: Scene, usual: float, validated_at: Micros) -> list[Onse
 
 
 def _primary(scene: Scene, background: Background) -> Matured:
-    """The primary metric in the arm that is planned to have the most units."""
     experiment = scene.experiment
-    shares = experiment.arms[-1].shares
-    arm = max(experiment.treatment_arms, key=lambda arm: shares.get(arm, 0))
-    return background.matured[experiment.primary, arm, "", ""]
+    return background.matured[experiment.primary, lead_arm(experiment), "", ""]
 
 
 def _established_lift(scene: Scene, matured: Matured) -> tuple[float | None, Micros | None]:

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-
-import numpy as np
-import polars as pl
 
 from liftwatch.config import Config, Experiment
-from liftwatch.monitoring.alerts.parts import Decided
-from liftwatch.monitoring.alerts.signals import Floats
+from liftwatch.monitoring.alerts.parts import Decided, Fates
+from liftwatch.monitoring.alerts.tables import Tables
+from liftwatch.monitoring.rows import Rows
 from liftwatch.snapshot import Snapshot
-from liftwatch.tables.counts import EVENTS
-from liftwatch.tables.histograms import HISTOGRAMS
 from liftwatch.tables.table import DETAIL_KEPT, LONG_PERIOD, Table
-from liftwatch.times import NEVER, WEEK, Micros
+from liftwatch.times import NEVER, Micros
 from liftwatch.validation import Validation
 
 BACKLOG = 1000
@@ -32,20 +27,7 @@ class Progress:
 
     config: Config
     snapshot: Snapshot
-    _histograms: dict[Micros, dict[tuple[Any, ...], pl.DataFrame]] = field(default_factory=dict)
-
-    def histograms(self, experiment: str, start: Micros, end: Micros) -> pl.DataFrame:
-        """Not yet merged: the whole table is too large to merge for the sake of a few days."""
-        lately, empty = self.closed - 3 * WEEK, HISTOGRAMS.schema.to_frame()
-        since = lately if start >= lately else NEVER
-        if since not in self._histograms:
-            parts = (
-                part.filter(part["period"] >= since) for part in self.snapshot.parts(HISTOGRAMS)
-            )
-            rows = pl.concat([empty, *(part.select(empty.columns) for part in parts)])
-            self._histograms[since] = rows.partition_by("experiment", as_dict=True)
-        rows = self._histograms[since].get((experiment,), empty)
-        return rows.filter(pl.col("period").is_between(start, end, closed="left"))
+    fates: Fates
 
     def read_through(self, events: Collection[str] = (), backlog: int = BACKLOG) -> Micros:
         """Assignments and these outcomes are complete to here, as far as their topics have them.
@@ -74,14 +56,9 @@ class Progress:
         snapshot = self.snapshot
         reached = min(snapshot.newest_assignment, max(snapshot.clocks.values(), default=NEVER))
         folded_before = (reached - DETAIL_KEPT) // LONG_PERIOD * LONG_PERIOD
-        may_be_folded = (self.events["period"] < folded_before).any()
+        may_be_folded = (self.fates.hours < folded_before).any()
         is_live = snapshot.taken_at is not None
         return folded_before + LONG_PERIOD if is_live and may_be_folded else NEVER
-
-    @cached_property
-    def events(self) -> pl.DataFrame:
-        """The rows of `EVENTS` that have a time."""
-        return self.snapshot.table(EVENTS).filter(pl.col("period") > NEVER // 2)
 
     @cached_property
     def _unread(self) -> list[tuple[Micros, float, set[str] | None]]:
@@ -106,13 +83,14 @@ class Scene:
     validation: Validation | None
     """The latest."""
     challengers: list[str]
+    tables: Tables
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.progress.snapshot
+        return self.tables.snapshot
 
-    def rows(self, table: Table) -> pl.DataFrame:
-        return self.snapshot.rows(table, self.name)
+    def rows(self, table: Table) -> Rows:
+        return self.tables.rows(table, self.name)
 
     @property
     def launch(self) -> Micros | None:
@@ -122,7 +100,3 @@ class Scene:
     def validated_at(self) -> Micros | None:
         """Without a validation, the launch stands for one."""
         return self.validation.at if self.validation else self.launch
-
-
-def floats(rows: pl.DataFrame, *names: str) -> list[Floats]:
-    return [rows[name].to_numpy().astype(np.float64, copy=False) for name in names]

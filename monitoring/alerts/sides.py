@@ -16,16 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from liftwatch.monitoring.alerts.alert import Alert
-from liftwatch.monitoring.alerts.signals import (
-    BUDGET_DAYS,
-    Floats,
-    Mask,
-    Onset,
-    Times,
-    divide,
-    first,
-    trailing,
-)
+from liftwatch.monitoring.alerts.signals import BUDGET_DAYS, Onset, divide, first, trailing
+from liftwatch.monitoring.rows import Floats, Mask, Times, run_starts
 from liftwatch.times import DAY, HOUR, NEVER, WEEK, Micros, has_started
 
 LAUNCH_WEIGHT = 1 / 3
@@ -71,7 +63,7 @@ class Design(NamedTuple):
     """How long the evidence must have pointed that way."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SideTest:
     events: Events
     design: Design
@@ -186,7 +178,7 @@ class SideTest:
 
     @cached_property
     def _hour_starts(self) -> Times:
-        return np.flatnonzero(np.diff(self.events.hours, prepend=NEVER))
+        return run_starts(self.events.hours)
 
     @cached_property
     def _log_changes(self) -> Floats:

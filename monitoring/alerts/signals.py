@@ -8,14 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from liftwatch.monitoring.alerts.alert import Alert
+from liftwatch.monitoring.rows import Floats, Mask, Times
 from liftwatch.times import Micros
-
-Floats = NDArray[np.float64]
-Times = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 BUDGET_DAYS = 90
 """The span over which a chance of a false alarm is stated."""
@@ -99,5 +95,4 @@ def trailing(periods: Times, values: Floats, length: Micros) -> Floats:
 
 def divide(above: Floats, below: Floats) -> Floats:
     """NaN where there is nothing to divide by."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(below > 0, above / below, np.nan)
+    return above / np.where(below > 0, below, np.nan)

@@ -8,11 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from liftwatch.monitoring.alerts.exposure import Exposure
-from liftwatch.monitoring.alerts.scene import Scene, floats
-from liftwatch.monitoring.alerts.signals import Floats, Times, running
+from liftwatch.monitoring.alerts.scene import Scene
+from liftwatch.monitoring.alerts.signals import running
+from liftwatch.monitoring.rows import Floats, Times, distinct
 from liftwatch.tables.alerts import SPLITS
 from liftwatch.times import DAY, HOUR, WEEK
 
@@ -35,12 +35,12 @@ class Surplus:
 
 def surplus(scene: Scene, arm: str, exposure: Exposure) -> Surplus | None:
     """None where the draws have always fitted their probabilities."""
-    rows = scene.rows(SPLITS).filter(pl.col("versus") == arm).sort("period")
-    hours = rows["period"].to_numpy()
-    times = np.union1d(hours, hours + _WINDOWS)
-    sums = running(np.stack(floats(rows, "treated", "control", "chance"), axis=1))
+    rows = scene.rows(SPLITS).where(versus=arm)
+    hours = rows["period"]
+    times = distinct(np.sort(np.append(hours, hours + _WINDOWS)))
+    sums = running(np.stack(rows.floats("treated", "control", "chance"), axis=1)).T
     starts, ends = (np.searchsorted(hours, at, side="right") for at in (times - _WINDOWS, times))
-    treated, control, expected = (sums[ends] - sums[starts]).transpose(2, 0, 1)
+    treated, control, expected = (each[ends] - each[starts] for each in sums)
     share = expected / (treated + control).clip(1)
     variance = np.maximum(expected * (1 - share), 1) * exposure.cluster_size_at(times)
     is_off = (treated - expected) ** 2 >= _CRITICAL**2 * variance

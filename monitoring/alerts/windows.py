@@ -14,19 +14,10 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from liftwatch.monitoring.alerts.alert import Alert
-from liftwatch.monitoring.alerts.signals import (
-    BUDGET_DAYS,
-    Floats,
-    Mask,
-    Onset,
-    Times,
-    divide,
-    first,
-    running,
-)
+from liftwatch.monitoring.alerts.signals import BUDGET_DAYS, Onset, divide, first, running
+from liftwatch.monitoring.rows import Floats, Mask, Rows, Times
 from liftwatch.tables.moments import CELL_COUNT
 from liftwatch.times import DAY, NEVER, Micros
 
@@ -72,8 +63,8 @@ class Cohorts:
         self,
         days: Times,
         arms: tuple[str, str],
-        moments: pl.DataFrame,
-        cells: pl.DataFrame | None = None,
+        moments: Rows,
+        cells: Rows | None = None,
         like: Cohorts | None = None,
     ) -> None:
         """A slice without daily cells takes its design effect from the slice that it is `like`."""
@@ -82,12 +73,18 @@ class Cohorts:
         self._sums = self._by_day(moments, arms, self._about_centre(moments))
         self._cells = None
         if cells is not None and len(cells):
-            grids = cells["cells"].to_numpy()[:, : 2 * CELL_COUNT]
+            grids = cells["cells"][:, : 2 * CELL_COUNT]
             self._cells = self._by_day(cells, arms, grids)
         self._arms: dict[int, tuple[_Arm, _Arm]] = {}
+        self._estimates: dict[Micros, Estimates] = {}
 
     def estimates(self, since: Micros) -> Estimates:
         """Over windows that reach no further back than `since`."""
+        if since not in self._estimates:
+            self._estimates[since] = self._estimate(since)
+        return self._estimates[since]
+
+    def _estimate(self, since: Micros) -> Estimates:
         control, treated = self._both(since)
         models = self._like._both(since) if self._like else (control, treated)
         design_effect = np.fmax(models[0].design_effect, models[1].design_effect)
@@ -117,7 +114,8 @@ class Cohorts:
             2, 0, 1
         )
         offset = w_y / w
-        mean, inverse_size = self._centre + offset, w2 / w**2
+        # Without events the mean is zero, and not what rounding leaves of the centre.
+        mean, inverse_size = (self._centre + offset) * (event_w > 0), w2 / w**2
         variance = np.maximum(w2_yy - 2 * offset * w2_y + offset**2 * w2, 0) / w**2
         design_effect = np.ones_like(w)
         if self._cells is not None:
@@ -130,25 +128,23 @@ class Cohorts:
             inverse_size,
             variance,
             spread=np.maximum(w_yy / w - offset**2, 0),
-            event_rate=np.nan_to_num(event_w**2 / event_w2) * inverse_size,
+            event_rate=np.fmax(event_w**2 / event_w2, 0) * inverse_size,
             design_effect=design_effect,
         )
 
-    def _about_centre(self, moments: pl.DataFrame) -> Floats:
-        w, w2, mean, yy, w2_y, w2_yy, *events = (moments[n].to_numpy() for n in _MOMENT_COLUMNS)
+    def _about_centre(self, moments: Rows) -> Floats:
+        w, w2, mean, yy, w2_y, w2_yy, *events = moments.floats(*_MOMENT_COLUMNS)
         gap = mean - self._centre
         squares = w2_yy + 2 * gap * w2_y + w2 * gap**2
         return np.stack([w, w2, w * gap, yy + w * gap**2, w2_y + w2 * gap, squares, *events], 1)
 
-    def _by_day(self, rows: pl.DataFrame, arms: tuple[str, str], values: Floats) -> list[Floats]:
+    def _by_day(self, rows: Rows, arms: tuple[str, str], values: Floats) -> list[Floats]:
         """Running sums for each arm, over the decisions that could have had either."""
-        periods = rows["period"].to_numpy()
-        usable = np.isin(periods, self.days)
-        for absent in set(rows["absent"].to_list()) - {""}:
+        on_day, absences = self.days[:, None] == rows["period"], rows["absent"]
+        for absent in set(absences) - {""}:
             if not set(arms).isdisjoint(json.loads(absent)):
-                usable &= (rows["absent"] != absent).to_numpy()
-        on_day = self.days[:, None] == periods
-        sides = (usable & (rows["arm"] == arm).to_numpy() for arm in arms)
+                on_day &= absences != absent
+        sides = (rows["arm"] == arm for arm in arms)
         return [running(on_day[:, side] @ values[side]) for side in sides]
 
 

@@ -11,7 +11,7 @@ from liftwatch.monitoring.explain.auc import within_actions
 from liftwatch.monitoring.explain.audience import audiences
 from liftwatch.monitoring.explain.story import Action, story_of
 from liftwatch.monitoring.explain.study import Document, Study, bounds, compare_now, lifts
-from liftwatch.monitoring.lift import Interval, Sample, samples
+from liftwatch.monitoring.lift import Interval, Sample, lead_arm, samples
 from liftwatch.tables.explain import ACTIONS, KEPT, RIVALS, SERVED, WITHHELD, WON
 
 _RIVALS_SHOWN = 5
@@ -79,7 +79,7 @@ def _actions(study: Study) -> Iterator[Action]:
 
 def _main_arm(study: Study, by_arm: dict[str, Sample]) -> str:
     serving = [arm for arm in study.experiment.treatment_arms if arm in by_arm]
-    return max(serving, key=lambda arm: by_arm[arm].count, default=study.lead_arm)
+    return max(serving, key=lambda arm: by_arm[arm].count, default=lead_arm(study.experiment))
 
 
 def _share(sample: Sample | None, weight: float) -> float | None:

@@ -9,14 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from liftwatch.monitoring.explain.study import Study, critical_now
 from liftwatch.monitoring.lift import MIN_EFFECTIVE_EVENTS, Interval
+from liftwatch.monitoring.rows import Floats
 from liftwatch.tables.explain import RANKS
 from liftwatch.tables.labels import OTHER
-
-Floats = NDArray[np.float64]
 
 _MANTISSA_BITS = 52
 _FINEST_SHIFT = 30

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from liftwatch.monitoring.explain.auc import Floats
 from liftwatch.monitoring.explain.study import Document, Study
+from liftwatch.monitoring.rows import Floats
 from liftwatch.tables.explain import AUDIENCES, RANKS
 from liftwatch.tables.labels import OTHER
 

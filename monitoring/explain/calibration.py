@@ -42,7 +42,8 @@ class Band:
 
 def calibration(study: Study) -> Document:
     """By treatment arm, the bands from the lowest scores up. Empty where it cannot be judged."""
-    rows = study.total(EFFECTS)
+    if (rows := study.total(EFFECTS)).is_empty():
+        return {}
     return {
         arm: [
             {

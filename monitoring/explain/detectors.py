@@ -11,21 +11,13 @@ import numpy as np
 import polars as pl
 
 from liftwatch.monitoring.alerts.alert import Alert
-from liftwatch.monitoring.alerts.signals import (
-    BUDGET_DAYS,
-    Floats,
-    Onset,
-    Signal,
-    Times,
-    divide,
-    first,
-    running,
-)
+from liftwatch.monitoring.alerts.signals import BUDGET_DAYS, Onset, Signal, divide, first, running
 from liftwatch.monitoring.explain import calibration
 from liftwatch.monitoring.explain.auc import areas, standard_errors
 from liftwatch.monitoring.explain.audience import BANDS
 from liftwatch.monitoring.explain.study import Study
 from liftwatch.monitoring.lift import MIN_EFFECTIVE_EVENTS
+from liftwatch.monitoring.rows import Floats, Rows, Times, distinct
 from liftwatch.tables.explain import EFFECTS, RANKS
 from liftwatch.times import DAY, NEVER, WEEK, Micros
 
@@ -46,7 +38,7 @@ def signals(scene: Scene) -> Iterator[Signal]:
     if scene.experiment.score_kind == "gain":
         return
     is_effect = scene.experiment.score_kind == "effect"
-    rows = scene.rows(EFFECTS if is_effect else RANKS)
+    rows = scene.snapshot.rows(EFFECTS if is_effect else RANKS, scene.name)
     if not rows.is_empty():
         rows = rows.filter(pl.col("period") <= matured - WEEK)
         judge = _miscalibrations if is_effect else _declines
@@ -72,17 +64,20 @@ def _critical(tests: int) -> float:
 
 
 def _declines(study: Study, ranks: pl.DataFrame, calendar: _Calendar) -> Iterator[Signal]:
-    c = pl.col
-    weekly = areas(ranks.filter(c("arm") != study.experiment.control), ["action", "arm", "period"])
-    # A week counts for about as much as its AUC is precise.
-    weight = c("hits") * c("misses") / (c("hits") + c("misses"))
-    weekly = weekly.filter(c("hits").sum().over("action", "arm") >= 2 * MIN_EFFECTIVE_EVENTS)
-    weekly = weekly.with_columns(weight=weight, weighted=weight * c("auc")).sort("period")
-    histories = weekly.partition_by("action", "arm", as_dict=True)
+    treated = ranks.filter(ranks["arm"] != study.experiment.control)
+    weekly = Rows.of(areas(treated, ["action", "arm", "period"])).sorted("period")
+    histories = {
+        key: rows
+        for key, rows in weekly.grouped("action", "arm").items()
+        if rows["hits"].sum() >= 2 * MIN_EFFECTIVE_EVENTS
+    }
     for (action, arm), rows in histories.items():
-        sums = np.stack([rows[name] for name in ("weighted", "weight", "hits", "misses")], axis=1)
+        auc, hits, misses = rows.floats("auc", "hits", "misses")
+        # A week counts for about as much as its AUC is precise.
+        weight = hits * misses / (hits + misses)
+        sums = running(np.stack([weight * auc, weight, hits, misses], axis=1))
         noise, critical = study.design_effect**0.5, _critical(len(histories))
-        test = _Decline(action, rows["period"].to_numpy(), running(sums), calendar, noise, critical)
+        test = _Decline(action, rows["period"], sums, calendar, noise, critical)
         yield Signal("AucDecline", {"action": action, "arm": arm}, test)
 
 
@@ -168,7 +163,7 @@ class _Miscalibration:
 
     def _looks(self, since: Micros) -> Iterator[tuple[Micros, list[calibration.Band]]]:
         periods = self.rows["period"]
-        weeks = np.unique(periods[periods >= since])
+        weeks = distinct(np.sort(periods[periods >= since]))
         for week, at in zip(weeks, self.calendar.looks(weeks).tolist(), strict=True):
             for span in _SPANS if at >= self.calendar.first_look else ():
                 own = (periods > week - span) & (periods <= week) & (periods >= since)

@@ -50,6 +50,9 @@ def _cohort_length(days: list[Micros], folded_before: Micros) -> Micros:
 
 def versions(study: Study) -> Document:
     """For each kind of version a list, oldest first, each against the control of the same days."""
+    found: Document = {field: [] for field in VERSION_SLICES}
+    if study.snapshot.rows(VERSION_MOMENTS, study.name).is_empty():
+        return found
     treated, control = _matched(study)
     by = ["slice", "level", "versus"]
     spans = treated.group_by(by).agg(
@@ -62,7 +65,6 @@ def versions(study: Study) -> Document:
     rows = study.inflated(pl.concat([treated.select(columns), control.select(columns)]))
     count = max(len(spans), 1)
     compared = study.parts(rows, None, by, pieces=count, tests=count)
-    found: Document = {field: [] for field in VERSION_SLICES}
     for field, version, arm, first, last, share, shared in spans.sort("first", *by).iter_rows():
         if comparison := compared.get((field, version, arm), {}).get(arm):
             found[field].append(

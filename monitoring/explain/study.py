@@ -51,12 +51,6 @@ class Study:
         return NEVER if self.snapshot.taken_at is None else self.snapshot.newest - DETAIL_KEPT
 
     @cached_property
-    def lead_arm(self) -> str:
-        """The treatment arm that is planned to have the most decisions."""
-        shares = self.experiment.arms[-1].shares
-        return max(self.experiment.treatment_arms, key=lambda arm: shares.get(arm, 0))
-
-    @cached_property
     def overall(self) -> Compared:
         """By metric, over all decisions."""
         moments, cells = (self.total(table).filter(slice=ALL) for table in (MOMENTS, CELLS))

@@ -10,6 +10,7 @@ import pytest
 from liftwatch.monitoring.alerts.sides import LAUNCH_WEIGHT, Design, Events, SideTest
 from liftwatch.monitoring.alerts.windows import WEEKLY, Cohorts
 from liftwatch.monitoring.lift import comparisons
+from liftwatch.monitoring.rows import Rows
 from liftwatch.tables.moments import CELLS, MOMENTS
 from liftwatch.times import DAY, HOUR, NEVER
 from tests.monitoring.alerts.world import World, configured, micros
@@ -57,9 +58,20 @@ def test_a_trailing_window_agrees_with_the_lift_over_its_days(tmp_path):
     snapshot, days = world.snapshot(tmp_path, config), micros(0) + DAY * np.arange(12)
     moments = snapshot.rows(MOMENTS, "coupon").filter(metric="revenue", slice="all")
     assert snapshot.rows(CELLS, "coupon").is_empty()
-    lifts, errors = Cohorts(days, ("holdout", "policy"), moments).estimates(NEVER).beyond(1.0, 1)
+    cohorts = Cohorts(days, ("holdout", "policy"), Rows.of(moments))
+    lifts, errors = cohorts.estimates(NEVER).beyond(1.0, 1)
 
     week = moments.filter(pl.col("period").is_between(micros(3), micros(9)))
     expected = comparisons(config.experiments["coupon"], week, None)[()]["policy"].lift
     assert lifts[WEEKLY, 9] == pytest.approx(expected.estimate, abs=1e-4)
     assert errors[WEEKLY, 9] == pytest.approx(expected.standard_error, rel=1e-4)
+
+
+def test_a_week_in_which_the_control_has_no_events_has_no_ratio(tmp_path):
+    world = World(30, per_day=200).happen("order", 0.2)
+    world.happen("complaint", 0.13 * (world.treated | world.during(0, 9)))
+
+    _, confirmed = world.replayed(tmp_path, configured()).guardrails["coupon"]
+
+    assert np.isfinite(confirmed.ratio_history[:9]).all()
+    assert np.isnan(confirmed.ratio_history[16:]).all()
