@@ -10,15 +10,14 @@ import polars as pl
 from liftwatch.cli.options import add_config, add_files
 from liftwatch.cli.replay import add_dead_letters, replayed_view
 from liftwatch.config import Config, load_config
-from liftwatch.config.section import nearest
 from liftwatch.errors import InputError, UnavailableError
+from liftwatch.files.opening import list_files
 from liftwatch.files.writing import scratch_folder, write_table
 from liftwatch.onboarding.export_results import results_table
 from liftwatch.onboarding.export_rows import RowSpool, matured_by, remembered
 from liftwatch.servers.records import open_records
 from liftwatch.service.matured import read_matured
 from liftwatch.service.reading import read_view
-from liftwatch.streams.event_files import list_files
 from liftwatch.streams.forgetting import forgotten_units
 
 
@@ -58,9 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace, config: Config) -> None:
-    name = arguments.experiment
-    if name and name not in config.experiments:
-        raise InputError(f"no experiment is named {name!r}{nearest(name, config.experiments)}")
+    if arguments.experiment:
+        config.experiment(arguments.experiment)
     if bool(arguments.assignments) != bool(arguments.outcomes):
         raise InputError("give both --assignments and --outcomes, or neither")
     inputs = list_files([*(arguments.assignments or []), *(arguments.outcomes or [])])

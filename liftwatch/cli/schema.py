@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import ast
+import inspect
 import json
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from liftwatch.config import Config
+from liftwatch.config.section import Section
 from liftwatch.times import format_duration
 
 
@@ -38,6 +42,13 @@ class _AsWritten(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def model_schema(self, schema: core_schema.ModelSchema) -> dict[str, Any]:
+        described, section = super().model_schema(schema), schema["cls"]
+        for name, text in _field_docstrings(section).items():
+            key = section.model_fields[name].alias or name
+            described["properties"][key]["description"] = text
+        return described
+
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> dict[str, Any]:
         described = super().default_schema(schema)
         default = described.get("default")
@@ -48,3 +59,15 @@ class _AsWritten(GenerateJsonSchema):
         elif isinstance(default, int) and described.get("type") == "string":
             described["default"] = format_duration(default)
         return described
+
+
+def _field_docstrings(section: type[Section]) -> dict[str, str]:
+    """pydantic can read these too, but only on import, which would slow every command's start."""
+    found = {}
+    for kind in reversed(section.__mro__[: section.__mro__.index(Section)]):
+        [definition] = ast.parse(inspect.getsource(kind)).body
+        for neighbours in pairwise(ast.iter_child_nodes(definition)):
+            match neighbours:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found

@@ -7,7 +7,6 @@ import getpass
 from typing import TYPE_CHECKING
 
 from liftwatch.cli.options import add_config
-from liftwatch.errors import InputError
 from liftwatch.times import SECOND, Micros, format_time, now
 
 if TYPE_CHECKING:
@@ -38,13 +37,11 @@ def add_signature(parser: argparse.ArgumentParser, *, reason_required: bool) -> 
 
 def open_experiment(arguments: argparse.Namespace) -> tuple[Records, Experiment]:
     from liftwatch.config import load_config
-    from liftwatch.config.section import nearest
     from liftwatch.servers.records import open_records
 
-    config, name = load_config(arguments.config), arguments.experiment
-    if name not in config.experiments:
-        raise InputError(f"there is no experiment {name!r}{nearest(name, config.experiments)}")
-    return open_records(config), config.experiments[name]
+    config = load_config(arguments.config)
+    experiment = config.experiment(arguments.experiment)
+    return open_records(config), experiment
 
 
 def signature_of(arguments: argparse.Namespace) -> Signature:

@@ -6,14 +6,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from liftwatch.config.section import Duration, Name, Section
+from liftwatch.config.section import Name, Section, Span
 from liftwatch.times import DAY, HOUR, MINUTE
 
 QUIET_PERIOD = 28 * DAY
 """A guardrail event is news only when its unit had none of that kind for this long."""
 
 Share = Annotated[float, Field(gt=0, lt=1)]
-Wait = Annotated[Duration, Field(gt=0)]
 
 
 class Guardrail(Section):
@@ -58,7 +57,7 @@ class AlertSettings(Section):
     """Actions that have nothing to deliver."""
     cost_change: Annotated[float, Field(gt=0)] = 0.1
     """The relative change in a treatment's mean cost that calls for revalidation."""
-    max_validation_age: Wait = 180 * DAY
+    max_validation_age: Span = 180 * DAY
 
 
 class PipelineAlertSettings(Section):
@@ -66,7 +65,7 @@ class PipelineAlertSettings(Section):
 
     max_late: Share = 0.01
     max_rejected: Share = 0.01
-    max_silence: Wait = 6 * HOUR
+    max_silence: Span = 6 * HOUR
     """How long, beyond its allowed lateness, a topic or an event may be silent."""
-    max_lag: Wait = 15 * MINUTE
+    max_lag: Span = 15 * MINUTE
     """How long liftwatch may stay behind its topics without catching up."""

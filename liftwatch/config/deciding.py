@@ -7,10 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from liftwatch.config.section import Duration, Section, split_address
+from liftwatch.config.section import Duration, Section, Span, Topic, split_address
 from liftwatch.times import DAY, MINUTE, SECOND
-
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
 class DecideSettings(Section):
@@ -20,7 +18,7 @@ class DecideSettings(Section):
     """Where decisions are logged. By default, the first assignment source without a mapping."""
     requests: Topic | None = None
     """A topic of requests for `liftwatch run` to decide."""
-    max_request_age: Annotated[Duration, Field(gt=0)] = DAY
+    max_request_age: Span = DAY
     """An older request on that topic is dead-lettered, as its moment has passed."""
     listen: str | None = None
     """An address, such as 127.0.0.1:9465, on which `liftwatch run` answers POST /decide."""
@@ -30,7 +28,7 @@ class DecideSettings(Section):
     """How long the decision for a `decision_id` is remembered."""
     max_state_age: Annotated[Duration, Field(ge=2 * SECOND)] = 30 * SECOND
     """How long the pause state may be unreadable before everyone gets the control action."""
-    timeout: Annotated[Duration, Field(gt=0)] = SECOND // 4
+    timeout: Span = SECOND // 4
     """How long a decision waits for an answer from Redis."""
 
     @model_validator(mode="after")

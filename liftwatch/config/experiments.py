@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from liftwatch.config.alerts import AlertSettings
-from liftwatch.config.metrics import Contribution, Metric, Segment, Window
+from liftwatch.config.metrics import Contribution, Metric, Segment
 from liftwatch.config.policy import Policy
-from liftwatch.config.section import Name, Section, Time, nearest
+from liftwatch.config.section import Name, Section, Span, Time, nearest
 from liftwatch.times import NEVER, Micros
 
 MAX_ARMS = 250
@@ -54,7 +54,7 @@ class Experiment(Section):
     ]
     """Planned shares by arm, or a dated schedule of them."""
     control: Name
-    window: Window
+    window: Span
     repeats: Literal["washout", "first", "by_decision"] = "washout"
     randomised_by: Literal["unit", "decision"] = "unit"
     expected_decisions: Annotated[int, Field(gt=0)] = 100_000
@@ -118,6 +118,10 @@ class Experiment(Section):
     @property
     def treatment_arms(self) -> list[str]:
         return self.arm_names[1:]
+
+    @property
+    def event_names(self) -> list[str]:
+        return sorted({event for metric in self.metrics.values() for event in metric.events})
 
     def shares_at(self, moment: Micros) -> dict[str, float]:
         """The planned split. The first phase also covers the time before it."""

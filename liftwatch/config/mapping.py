@@ -66,17 +66,15 @@ class Condition(Section):
         return self
 
 
-def _as_condition(value: Any) -> Any:
-    return value if isinstance(value, dict | Condition) else {"is": value}
+def or_just_values(test: type[Condition]) -> BeforeValidator:
+    """Lets a value, or a list of values, stand for a test of `is`."""
+    return BeforeValidator(
+        lambda given: given if isinstance(given, dict | test) else {"is": given},
+        json_schema_input_type=_Scalar | list[_Scalar] | test,
+    )
 
 
-Where = dict[
-    Path,
-    Annotated[
-        Condition,
-        BeforeValidator(_as_condition, json_schema_input_type=_Scalar | list[_Scalar] | Condition),
-    ],
-]
+Where = dict[Path, Annotated[Condition, or_just_values(Condition)]]
 
 
 class Choice(Section):

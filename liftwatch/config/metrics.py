@@ -8,11 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from liftwatch.config.alerts import Guardrail
-from liftwatch.config.section import Duration, Name, Section
+from liftwatch.config.section import Name, Section, Span
 
 MAX_SEGMENT_VALUES = 250
-
-Window = Annotated[Duration, Field(gt=0)]
 
 
 class Metric(Section):
@@ -22,7 +20,7 @@ class Metric(Section):
     measure: Literal["any", "count", "sum"]
     minus: Name | None = None
     """An event whose count or sum is taken off, such as refunds from orders."""
-    window: Window | None = None
+    window: Span | None = None
     sparse: bool = False
     """The event may be silent for long, so its silence does not hold the clock."""
     guardrail: Guardrail | None = None

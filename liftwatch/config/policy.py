@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from liftwatch.config.mapping import Condition
-from liftwatch.config.metrics import Window
-from liftwatch.config.section import Name, Section, nearest
+from liftwatch.config.mapping import Condition, or_just_values
+from liftwatch.config.section import Name, Section, Span, nearest
 from liftwatch.times import Micros, format_duration
 
 MAX_MONEY = 1e9
-
-_Scalar = bool | int | float | str
 
 
 class FeatureTest(Condition):
@@ -33,17 +30,7 @@ class FeatureTest(Condition):
         return self
 
 
-def _as_test(value: Any) -> Any:
-    return value if isinstance(value, dict | FeatureTest) else {"is": value}
-
-
-When = dict[
-    Name,
-    Annotated[
-        FeatureTest,
-        BeforeValidator(_as_test, json_schema_input_type=_Scalar | list[_Scalar] | FeatureTest),
-    ],
-]
+When = dict[Name, Annotated[FeatureTest, or_just_values(FeatureTest)]]
 """Tests by feature, which must all pass."""
 
 
@@ -98,14 +85,14 @@ class Cap(Section):
     """At most `times` decisions that could treat a unit, in any stretch of `per`."""
 
     times: Annotated[int, Field(ge=1, le=10_000)]
-    per: Window
+    per: Span
 
 
 class Budget(Section):
     """The most that the actions served may cost."""
 
     amount: Annotated[float, Field(gt=0, le=MAX_MONEY)]
-    per: Window | None = None
+    per: Span | None = None
     """Periods count from 1970 in UTC. Without one, the amount is for the whole experiment."""
 
 
@@ -123,13 +110,13 @@ class Policy(Strategy):
     suppression_list: Path | None = None
     """A text file of unit ids to leave alone, one a line. It is read again when it changes."""
     caps: list[Cap] = []
-    washout: Window | None = None
+    washout: Span | None = None
     """How long a unit is left alone after a decision that could treat it."""
     budget: Budget | None = None
 
     salt: Name | None = None
     """By default the experiment's name. Experiments with the same salt share their holdout."""
-    rotate: Window | None = None
+    rotate: Span | None = None
     """Draw the arms again this often. By default a unit keeps its arm."""
     pause_on_breach: bool = False
 

@@ -10,8 +10,9 @@ from pydantic import Field, field_validator, model_validator
 from liftwatch.config.alerts import PipelineAlertSettings
 from liftwatch.config.deciding import DecideSettings
 from liftwatch.config.experiments import Experiment
-from liftwatch.config.section import Duration, Name, Section, split_address
+from liftwatch.config.section import Duration, Name, Section, nearest, split_address
 from liftwatch.config.sources import Source
+from liftwatch.errors import InputError
 from liftwatch.times import HOUR, MINUTE, Micros
 
 
@@ -50,8 +51,7 @@ class Config(Section):
     @cached_property
     def event_names(self) -> list[str]:
         """The outcome events that some metric uses."""
-        metrics = (m for each in self.experiments.values() for m in each.metrics.values())
-        return sorted({event for metric in metrics for event in metric.events})
+        return sorted({event for each in self.experiments.values() for event in each.event_names})
 
     @cached_property
     def live_sources(self) -> list[Source]:
@@ -61,6 +61,13 @@ class Config(Section):
     @cached_property
     def topics(self) -> list[str]:
         return sorted({source.topic for source in self.live_sources})
+
+    def experiment(self, name: str) -> Experiment:
+        """Raises `InputError` for a name that the config does not have."""
+        if name not in self.experiments:
+            shown = str(name)[:200]
+            raise InputError(f"there is no experiment {shown!r}{nearest(shown, self.experiments)}")
+        return self.experiments[name]
 
     def lateness_of(self, source: Source) -> Micros:
         own = source.allowed_lateness

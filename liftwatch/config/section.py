@@ -13,8 +13,10 @@ from liftwatch.times import DAY, Micros, parse_duration, parse_time
 Duration = Annotated[
     Micros, Field(le=3660 * DAY), BeforeValidator(parse_duration, json_schema_input_type=str)
 ]
+Span = Annotated[Duration, Field(gt=0)]
 Time = Annotated[Micros, BeforeValidator(parse_time, json_schema_input_type=str)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
@@ -38,7 +40,6 @@ class Section(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         hide_input_in_errors=True,
         defer_build=True,
     )

@@ -5,14 +5,14 @@ from __future__ import annotations
 import codecs
 import re
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
 from liftwatch.config.mapping import Choice, Choices, Labels, Mapping, Where
 from liftwatch.config.mapping_presets import PRESETS, PresetName
-from liftwatch.config.section import Duration, Name, Section, nearest
+from liftwatch.config.section import Duration, Name, Section, Topic, nearest
 from liftwatch.events import Assignment, Outcome
 
 Kind = Literal["assignment", "outcome"]
@@ -48,7 +48,7 @@ class _Rules(Section):
 class Source(_Rules):
     """A Kafka topic, or some files, that hold one kind of event."""
 
-    topic: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")] = ""
+    topic: Topic = ""
     """Left out for a source that only describes files."""
     files: Labels | None = None
     """Patterns, such as `orders*.csv`, for the files that a replay reads with this source."""

@@ -28,8 +28,7 @@ def check_experiment(
     if decisions.is_empty():
         yield Finding(name, "assignments", "problem", "The sample has no assignment of it.")
         return
-    events = sorted({event for metric in experiment.metrics.values() for event in metric.events})
-    outcomes = batch.outcomes.filter(pl.col("event").is_in(events))
+    outcomes = batch.outcomes.filter(pl.col("event").is_in(experiment.event_names))
     yield _split(name, experiment, decisions)
     if len(outcomes):
         yield _matches(name, experiment, decisions, outcomes, complete_from)
