@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from liftwatch.errors import InputError
+from liftwatch.files.chunk import as_written, inert, renamed
 from liftwatch.files.moments import read_times
 from liftwatch.models import matured
 from liftwatch.models.arrays import (
@@ -177,7 +178,7 @@ def _assemble(table: pl.DataFrame, layout: Layout, propensity: object) -> Trial:
 def _column(table: pl.DataFrame, name: str) -> pl.Series:
     for candidate in (matured.FEATURES + name, name, matured.OUTCOMES + name):
         if candidate in table.columns:
-            return table[candidate]
+            return table[candidate].alias(inert(candidate))
     close = get_close_matches(name, [column.split(".", 1)[-1] for column in table.columns], n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(table.columns)}"
     raise InputError(f"there is no column {name!r}; {hint}")
@@ -225,9 +226,8 @@ def _incumbent(column: Column, actions: list[str]) -> Ints:
 
 def _segment(features: Columns, condition: str) -> Bools:
     """A segment may use only features, since nothing else is known in time."""
-    known = pl.DataFrame({name: column.tolist() for name, column in features.items()}).fill_nan(
-        None
-    )
+    known = pl.DataFrame({inert(name): column.tolist() for name, column in features.items()})
+    known = renamed(known.fill_nan(None), as_written)
     try:
         members = known.with_columns(pl.sql_expr(condition).alias(""))[""]
     except pl.exceptions.PolarsError as error:

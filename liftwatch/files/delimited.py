@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from liftwatch.events import MAX_EVENT_BYTES
-from liftwatch.files.chunk import Chunk
+from liftwatch.files.chunk import Chunk, inert
 from liftwatch.files.header import SEARCHED_LINES, Header, find_header
 from liftwatch.files.lines import as_text, read_blocks
 from liftwatch.files.opening import OpenFile
@@ -117,7 +117,7 @@ class DelimitedFile:
             start, end = records[rows[row]][:2] if records else (rows[row], rows[row] + 1)
             return first_line + start, "\n".join(lines[start:end]).encode()
 
-        places = {name: key for key, name in names.items() if name}
+        places = {inert(name): key for key, name in names.items() if name}
         kept = frame if len(rows) == len(frame) else frame[rows]
         kept = kept.select(pl.col(key).alias(name) for name, key in places.items())
         broken = (

@@ -13,7 +13,7 @@ import msgspec
 import polars as pl
 
 from liftwatch.errors import InputError
-from liftwatch.files.chunk import Chunk
+from liftwatch.files.chunk import Chunk, inert, renamed
 from liftwatch.files.opening import OpenFile
 
 _CELLS_IN_CHUNK = 2_000_000
@@ -32,7 +32,7 @@ def parquet_chunks(file: OpenFile) -> Iterator[Chunk]:
                 before, after = (
                     disk_bytes * at // (total or 1) for at in (start, start + len(frame))
                 )
-                yield Chunk(frame, partial(_original, frame, start), after - before)
+                yield Chunk(renamed(frame, inert), partial(_original, frame, start), after - before)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"not a sound Parquet file: {str(error).splitlines()[0]}") from None
 
@@ -51,9 +51,9 @@ def _seekable(file: OpenFile) -> Iterator[Path]:
 
 
 def _width(kind: object) -> int:
-    return (
-        sum(_width(each.dtype) for each in kind.fields) or 1 if isinstance(kind, pl.Struct) else 1
-    )
+    if isinstance(kind, pl.Struct):
+        return sum(_width(each.dtype) for each in kind.fields) or 1
+    return 1
 
 
 def _original(frame: pl.DataFrame, start: int, row: int) -> tuple[int, bytes]:

@@ -14,7 +14,7 @@ import polars as pl
 
 from liftwatch.errors import InputError
 from liftwatch.events import Assignment
-from liftwatch.files.chunk import MAX_COLUMNS, loose_name
+from liftwatch.files.chunk import MAX_COLUMNS, as_written, inert, loose_name, renamed
 from liftwatch.files.delimited import DelimitedFile, tidy
 from liftwatch.files.lines import Lines, read_lines
 from liftwatch.files.moments import read_times
@@ -45,7 +45,8 @@ def read_table(
     table = stack(list(map(_untyped_where_empty, frames)))
     if table.is_empty():
         raise InputError(f"{path} has no rows")
-    return table.with_columns(map(_as_times, table.select(pl.col("^[^.]*_at$"))))
+    table = table.with_columns(map(_as_times, table.select(pl.col("^[^.]*_at$"))))
+    return renamed(table, as_written)
 
 
 def flatten(objects: Sequence[dict[str, Any] | None], prefix: str = "") -> Iterator[pl.Series]:
@@ -60,7 +61,7 @@ def flatten(objects: Sequence[dict[str, Any] | None], prefix: str = "") -> Itera
         if kinds == {dict}:
             yield from flatten(values, f"{prefix}{key}.")
         else:
-            yield _column(f"{prefix}{key}", values, kinds)
+            yield _column(inert(f"{prefix}{key}"), values, kinds)
 
 
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -152,17 +153,18 @@ def _column(name: str, values: list[Any], kinds: set[type]) -> pl.Series:
 
 
 def _unnested(column: pl.Series) -> Iterator[pl.Series]:
+    prefix = f"{as_written(column.name)}."
     if column.dtype == pl.Struct:
         for field in column.struct.unnest():
-            yield from _unnested(field.alias(f"{column.name}.{field.name}"))
+            yield from _unnested(field.alias(inert(prefix + field.name)))
     elif column.dtype == pl.Map:
-        yield from flatten(column.to_list(), f"{column.name}.")
+        yield from flatten(column.to_list(), prefix)
     elif column.dtype == pl.Decimal:
         yield column.cast(pl.String if _ID_NAME.search(column.name) else pl.Float64)
     elif column.dtype in (pl.Categorical, pl.Enum):
         yield column.cast(pl.String)
     elif column.dtype == pl.String and (objects := _json_objects(column)):
-        yield from flatten(objects, f"{column.name}.")
+        yield from flatten(objects, prefix)
     else:
         yield column
 

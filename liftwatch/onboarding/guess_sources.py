@@ -12,7 +12,7 @@ from liftwatch.config import Source
 from liftwatch.config.mapping import split_path
 from liftwatch.config.sources import REQUIRED, Kind
 from liftwatch.errors import InputError
-from liftwatch.files.chunk import loose_name
+from liftwatch.files.chunk import as_written, inert, loose_name
 from liftwatch.onboarding.specimens import Specimen
 
 CONTROL_NAMES = re.compile(r"control|hold.?out|baseline|no.?e?.?mail|^(off|none|original)$", re.I)
@@ -86,13 +86,14 @@ def _draft(specimen: Specimen, kind: Kind, cells: pl.DataFrame, where: dict[str,
         if any(spell(choice.path or "") in columns for choice in usual[name]):
             continue
         if path := _named(cells.drop(_paths_in(fields)), name):
-            fields[name] = _choice(name, path, cells[path], draft)
+            fields[name] = _choice(name, as_written(path), cells[path], draft)
         elif name in ("experiment", "event"):
             fields[name] = {"constant": specimen.short_name}
             draft.remarks[name] = "no field names it, so choose a name"
         elif name in REQUIRED[kind]:
             fields[name] = "FILL_IN"
-            draft.remarks[name] = f"not found among {', '.join(map(repr, cells.columns[:30]))}"
+            listed = ", ".join(repr(as_written(path)) for path in cells.columns[:30])
+            draft.remarks[name] = f"not found among {listed}"
     draft.settings |= {"fields": fields} if fields else {}
     return draft
 
@@ -151,8 +152,8 @@ def _filter(assignments: pl.DataFrame, others: pl.DataFrame, arm: str) -> dict[s
         if path in assignments.columns and assignments[path].n_unique() == 1:
             name = assignments[path][0]
             if name is not None and name not in others[path]:
-                return {path: name}
-    return {arm: {"present": True}}
+                return {as_written(path): name}
+    return {as_written(arm): {"present": True}}
 
 
 def _rows(cells: pl.DataFrame, path: str, value: str) -> pl.DataFrame:
@@ -164,4 +165,4 @@ def _filled(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _paths_in(fields: dict[str, Any]) -> list[str]:
-    return [path for path in fields.values() if isinstance(path, str) and path != "FILL_IN"]
+    return [inert(path) for path in fields.values() if isinstance(path, str) and path != "FILL_IN"]

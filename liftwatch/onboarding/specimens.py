@@ -14,6 +14,7 @@ from liftwatch.config import Config, Source
 from liftwatch.config.mapping import Steps, join_path
 from liftwatch.config.metrics import as_label
 from liftwatch.errors import InputError
+from liftwatch.files.chunk import inert
 from liftwatch.files.delimited import DelimitedFile, tidy
 from liftwatch.files.lines import read_lines
 from liftwatch.files.opening import Form, open_file, suffix_of
@@ -38,7 +39,7 @@ class Specimen:
     settings: dict[str, Any]
     """What is known of its source so far: its topic or files, and perhaps a preset."""
     cells: pl.DataFrame
-    """A column of text for each path at which some record has a scalar."""
+    """A column of text for each path at which some record has a scalar. Its name is `inert`."""
     is_table: bool
     parse: Callable[[Config], Parsed]
     """The same records under a config whose sources are all for this specimen."""
@@ -114,7 +115,7 @@ def _message_cells(
     rows = [dict(_scalars(document, ())) for document in documents]
     paths = list(dict.fromkeys(path for row in rows for path in row))[:_MAX_PATHS]
     return pl.DataFrame(
-        [pl.Series(path, [row.get(path) for row in rows], pl.String) for path in paths]
+        [pl.Series(inert(path), [row.get(path) for row in rows], pl.String) for path in paths]
     )
 
 

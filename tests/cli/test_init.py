@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 from examples.sources.schemas import ENCODINGS
@@ -83,6 +84,24 @@ def test_files_with_their_own_column_names(tmp_path, capsys):
     main(["replay", "-c", "liftwatch.yaml", "--json", "--as-of", "2026-04-01", *files])
     metrics = json.loads(capsys.readouterr().out)["experiments"]["mailing"]["metrics"]
     assert metrics["orders_value"]["Control"]["total"] == 39
+
+
+@pytest.mark.parametrize("form", ["csv", "ndjson", "parquet"])
+def test_columns_named_like_polars_selectors_are_only_names(capsys, form):
+    units = {"^user$": [f"u{number}" for number in range(100)], "*": "x", "^.*$": None}
+    tables = {
+        "mailing": {"^variant$": ["control", "coupon"] * 50, "^time$": "2026-03-01T00:00:00Z"},
+        "orders": {"^time$": "2026-03-02T00:00:00Z", "^amount$": 2.5},
+    }
+    for name, columns in tables.items():
+        getattr(pl.DataFrame(units | columns), f"write_{form}")(f"{name}.{form}")
+    assert main(["init", "--files", f"mailing.{form}", f"orders.{form}"]) == 0
+    assert load_config("liftwatch.yaml").sources[1].fields["value"][0].path == "^amount$"
+    files = ["--assignments", f"mailing.{form}", "--outcomes", f"orders.{form}"]
+    assert checked(capsys, *files) == 200
+    main(["replay", "-c", "liftwatch.yaml", "--json", "--as-of", "2026-04-01", *files])
+    metrics = json.loads(capsys.readouterr().out)["experiments"]["mailing"]["metrics"]
+    assert metrics["orders_value"]["coupon"]["total"] == 125
 
 
 def test_names_from_the_data_stay_text_in_the_config(tmp_path):

@@ -48,6 +48,13 @@ def test_every_format_gives_the_same_typed_table(tmp_path, name):
     assert_frame_equal(read_table(tmp_path / name), FLAT)
 
 
+@pytest.mark.parametrize("form", ["csv", "ndjson", "parquet"])
+def test_columns_named_like_polars_selectors_keep_their_names_and_cells(tmp_path, form):
+    cells = {"*": [1, 2], "^a$": [0.5, None], "^.*$": ["x", "y"], "a": [3, 4], "^b$": [None, None]}
+    getattr(pl.DataFrame(cells), f"write_{form}")(tmp_path / f"a.{form}")
+    assert read_table(tmp_path / f"a.{form}").to_dict(as_series=False) == cells
+
+
 def test_matured_rows_survive_a_restyled_header_and_a_row_of_sums(tmp_path):
     header = "UNIT ID,ARM,ARM PROBABILITY,FEATURES.AGE,OUTCOMES_REVENUE"
     (tmp_path / "a.csv").write_text(f"{header}\n007,policy,0.5,31,39\nTotal,,0.5,31,39\n")

@@ -199,3 +199,16 @@ def test_a_feature_named_action_is_not_the_action(read):
     trial = read(rows)
     assert trial.actions == ["holdout", "policy"]
     assert set(trial.features["action"]) == {"browse", "search"}
+
+
+def test_columns_named_like_polars_selectors_are_only_names():
+    table = shop(300).with_columns(day=pl.lit("2026-03-01"))
+    names = {"bought": "^y$", "affinity": "*", "channel": "^.*$", "day": "^day$"}
+    table = pl.DataFrame([column.alias(names.get(column.name, column.name)) for column in table])
+    layout = Layout(
+        outcome="^y$", features=("*", "^.*$"), time="^day$", window=0, segment='"*" > 0.5'
+    )
+    trial = read_trial(table, layout)
+    assert list(trial.features) == ["*", "^.*$"]
+    assert trial.outcome.tolist() == table["^y$"].to_list()
+    assert trial.segment.tolist() == [value > 0.5 for value in table["*"]]
