@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from liftwatch.cli import modelling
-from liftwatch.cli.modelling import overridden
+from liftwatch.cli.model_options import add_options, overridden
+from liftwatch.cli.model_output import check_outputs, finish, progress_steps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also write the model with this evidence; it may be the same file",
     )
-    modelling.add_options(parser)
+    add_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,13 +31,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     model = models.load_model(arguments.model)
     report = arguments.report or arguments.model.with_suffix(".evaluation.html")
-    modelling.check_outputs([arguments.data, arguments.model], [report])
-    modelling.check_outputs(
-        [arguments.data, report], [arguments.output] if arguments.output else []
-    )
+    check_outputs([arguments.data, arguments.model], [report])
+    check_outputs([arguments.data, report], [arguments.output] if arguments.output else [])
     economics = overridden(model.economics, arguments)
     fairness_limits = overridden(model.evidence.fairness_limits, arguments)
-    with modelling.progress_bar() as progress:
+    with progress_steps() as progress:
         progress("Reading the rows", 0)
         table = read_table(arguments.data)
         layout = overridden(layout_for(model, table), arguments)
@@ -49,5 +47,5 @@ def run(arguments: argparse.Namespace) -> int:
             seed=arguments.seed,
             progress=progress,
         )
-    modelling.finish(model, arguments.output, report, as_json=arguments.json)
+    finish(model, arguments.output, report, as_json=arguments.json)
     return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from liftwatch.cli.modelling import duration, fraction, names
+from liftwatch.cli.model_options import duration, fraction, names
 from liftwatch.cli.options import add_json
 from liftwatch.times import DAY
 

@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     config, name = load_config(arguments.config), arguments.experiment
     records = open_records(config)
     live = live_deployment(config, records)
-    live.retiring(name)
+    live.retiring(name)  # refuses, before anything is printed or dropped
     document = read_view(config).document
     print_results(
         document | {"experiments": {name: document["experiments"][name]}}, as_json=arguments.json

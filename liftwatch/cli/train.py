@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from liftwatch.cli import modelling
-from liftwatch.cli.modelling import fraction, names, overridden
+from liftwatch.cli.model_options import add_options, fraction, names, overridden
+from liftwatch.cli.model_output import check_outputs, finish, progress_steps
 
 LEARNERS = {
     "default": "UpliftModel",
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ERRORS",
         help="abstain unless the gain is this many standard errors above zero (default: 1)",
     )
-    modelling.add_options(parser)
+    add_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -51,12 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
     from liftwatch.files import read_table
 
     report = arguments.report or arguments.output.parent / f"{arguments.output.stem}.html"
-    modelling.check_outputs([arguments.data], [arguments.output, report])
+    check_outputs([arguments.data], [arguments.output, report])
     layout = overridden(models.Layout(), arguments)
     economics = overridden(models.Economics(), arguments)
     limits = overridden(models.Limits(), arguments)
     fairness_limits = overridden(models.FairnessLimits(), arguments)
-    with modelling.progress_bar() as progress:
+    with progress_steps() as progress:
         progress("Reading the rows", 0)
         model = models.train(
             models.read_trial(read_table(arguments.data), layout, arguments.as_of),
@@ -67,7 +67,5 @@ def run(arguments: argparse.Namespace) -> int:
             seed=arguments.seed,
             progress=progress,
         )
-    modelling.finish(
-        replace(model, layout=layout), arguments.output, report, as_json=arguments.json
-    )
+    finish(replace(model, layout=layout), arguments.output, report, as_json=arguments.json)
     return 0
