@@ -11,6 +11,7 @@ import math
 import sys
 from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Annotated, Any
 
 import msgspec
@@ -34,7 +35,7 @@ RANGE_SLACK = 0.1
 
 OUTSIDE, INVALID = -1, -2
 _ALL_LEAVES = 2**MAX_LEAVES - 1
-_CHUNK_CELLS = 200_000
+_CHUNK_CELLS = 60_000
 _Masks = NDArray[np.uint16]
 
 
@@ -129,7 +130,14 @@ class _CategorySlots:
 
     def many(self, column: Column) -> Ints:
         if column.dtype == object:
-            return np.fromiter(map(self.one, column), np.intp, len(column))
+            values = column.tolist()
+            is_text = set(map(type, values)) == {str}
+            slots = (
+                map(self.slot_of.get, values, repeat(self.other))
+                if is_text
+                else map(self.one, values)
+            )
+            return np.fromiter(slots, np.intp, len(column))
         labels, codes = encode_labels(column)
         return np.array([self.one(label) for label in labels], np.intp)[codes]
 

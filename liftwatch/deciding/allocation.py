@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, groupby
+from math import ceil
+from operator import attrgetter
 from struct import Struct
 
 from liftwatch.config import Experiment
@@ -14,7 +18,9 @@ from liftwatch.times import Micros
 
 WORDS = 2**32
 
-_first_words = Struct(">4I").unpack_from
+_DIGEST = Struct(">4I16x")
+"""Only the first four words are used."""
+_time_of = attrgetter("at")
 
 
 class Allocation:
@@ -26,31 +32,44 @@ class Allocation:
         self.name = f"{salt}|{period}"
         self._by_decision = experiment.randomised_by == "decision"
         self._control = experiment.control
-        self._control_words = self.shares.get(self._control, 0) * WORDS
+        self._control_words = words_below(self.shares.get(self._control, 0))
         self._treatments = sorted(self.shares.keys() - {self._control})
         ends = list(accumulate(self.shares[arm] for arm in self._treatments))
-        self._treatment_ends = [end / ends[-1] * WORDS for end in ends[:-1]]
+        self._treatment_ends = [words_below(end / ends[-1]) for end in ends[:-1]]
         self.stamp = sha256(f"{self.name}{self.shares}".encode()).hexdigest()[:8]
         """Differs between any two allocations that may put a unit in different arms."""
 
-    def draw(self, case: Case) -> tuple[str, str, int, int]:
-        """The key that was hashed, the arm, and two words: for whether to explore, and for what."""
-        if case.cluster_id is None:
-            key = f"{self.name}|unit|{case.unit_id}"
-        else:
-            key = f"{self.name}|cluster|{case.cluster_id}"
-        if self._by_decision:
-            key = f"{key}|{case.decision_id}"
-        holdout, treatment, explore, pick = _first_words(sha256(key.encode()).digest())
+    def draw(self, cases: Sequence[Case]) -> list[tuple[str, str, int, int]]:
+        """Each case's key, its arm, and two words: for whether to explore, and for what."""
+        keys = self._keys(cases)
+        words = _DIGEST.iter_unpack(b"".join([sha256(key.encode()).digest() for key in keys]))
+        control, held_out = self._control, self._control_words
+        arms, ends = self._treatments, self._treatment_ends
         # The holdout has a word to itself, so widening it moves nobody between the other arms.
-        if holdout < self._control_words:
-            return key, self._control, explore, pick
-        return key, self._treatments[bisect_right(self._treatment_ends, treatment)], explore, pick
+        return [
+            (key, control if first < held_out else arms[bisect_right(ends, second)], third, fourth)
+            for key, (first, second, third, fourth) in zip(keys, words, strict=True)
+        ]
+
+    def _keys(self, cases: Sequence[Case]) -> list[str]:
+        unit, cluster = f"{self.name}|unit|", f"{self.name}|cluster|"
+        keys = [
+            unit + case.unit_id if case.cluster_id is None else cluster + case.cluster_id
+            for case in cases
+        ]
+        if self._by_decision:
+            return [f"{key}|{case.decision_id}" for key, case in zip(keys, cases, strict=True)]
+        return keys
+
+
+def words_below(share: float) -> int:
+    """How many words, as fractions of `WORDS`, are below a share."""
+    return ceil(share * WORDS)
 
 
 def side_draw(key: str, purpose: str) -> float:
     """A number in [0, 1) that is independent of the arm, and of every other purpose."""
-    word: int = _first_words(sha256(f"{purpose}|{key}".encode()).digest())[0]
+    word: int = _DIGEST.unpack(sha256(f"{purpose}|{key}".encode()).digest())[0]
     return word / WORDS
 
 
@@ -65,14 +84,20 @@ class Calendar:
             self._starts or self._rotate
         )
 
-    def at(self, moment: Micros) -> Allocation:
+    def split(self, cases: Sequence[Case]) -> dict[tuple[Allocation, bool], list[Case]]:
+        """By their allocation, and by whether units may move within one window of their time."""
+        parts: dict[tuple[Allocation, bool], list[Case]] = defaultdict(list)
+        for moment, some in groupby(cases, _time_of):
+            parts[self._at(moment), self._changes_near(moment)] += some
+        return parts
+
+    def _at(self, moment: Micros) -> Allocation:
         place = self._place(moment)
         if place not in self._known:
             self._known[place] = Allocation(self._experiment, self._salt, place[1], moment)
         return self._known[place]
 
-    def changes_near(self, moment: Micros) -> bool:
-        """Whether units may move within one window of this time, before or after."""
+    def _changes_near(self, moment: Micros) -> bool:
         window = self._experiment.longest_window
         return self._moves_units and self._place(moment - window) != self._place(moment + window)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -44,7 +44,6 @@ class Chooser(Protocol):
 class Fixed:
     """An arm of a plain split."""
 
-    version: str | None = None
     cutoff: float | None = None
 
     def __init__(self, action: str, version: str | None) -> None:
@@ -100,6 +99,8 @@ _NO_RULE = Proposal(None, None, Reason.NO_RULE)
 
 class Modelled:
     def __init__(self, model: Model, policy: Policy) -> None:
+        import numpy as np
+
         from liftwatch.models.policy import REASONS
 
         check_servable(model, policy)
@@ -107,9 +108,10 @@ class Modelled:
         self.cutoff: float | None = model.policy.cutoff
         self._model = model.policy
         self._restricted = any(action.when for action in policy.actions.values())
-        self._reasons = [Reason(reason) for reason in REASONS]
-        # The last entry answers position -1, which stands for no runner-up.
-        self._actions = [None, *model.policy.outlooks, None]
+        self._reasons = np.array([Reason(reason) for reason in REASONS], object)
+        # The last entries answer position -1, which stands for none.
+        self._actions = np.array([None, *model.policy.outlooks, None], object)
+        self._details = np.array([*map(_bad_feature, model.policy.schema.names), None], object)
 
     def propose(self, cases: Sequence[Case]) -> list[Proposal]:
         if len(cases) < _FEWEST_FOR_ARRAYS:
@@ -134,26 +136,24 @@ class Modelled:
             names = list(self._model.outlooks)
             allowed = np.array([[name in case.allowed for name in names] for case in cases])
         choices = self._model.choose_many(self._columns(cases), allowed)
-        details = [*map(_bad_feature, self._model.schema.names), None]
-        return list(
-            map(
-                Proposal,
-                map(self._actions.__getitem__, choices.action.tolist()),
-                map(self._actions.__getitem__, choices.runner_up.tolist()),
-                map(self._reasons.__getitem__, choices.reason.tolist()),
-                [None if score != score else score for score in choices.score.tolist()],
-                map(details.__getitem__, choices.feature.tolist()),
-            )
+        columns = (
+            self._actions[choices.action],
+            self._actions[choices.runner_up],
+            self._reasons[choices.reason],
+            np.where(np.isnan(choices.score), np.array(None), choices.score),
+            self._details[choices.feature],
         )
+        return list(map(Proposal, *(column.tolist() for column in columns)))
 
     def _columns(self, cases: Sequence[Case]) -> dict[str, object]:
         rows, columns = [case.features for case in cases], dict[str, object]()
         for feature in self._model.schema.features:
             values = columns[feature.name] = list(map(dict.get, rows, repeat(feature.name)))
             if feature.categories is None:
-                # Twice as quick as having the model look at each value's type.
-                with suppress(TypeError, OverflowError):
-                    columns[feature.name] = array("d", values)  # type: ignore[type-var]
+                # Several times quicker than having the model look at each value's type.
+                with suppress(struct.error, OverflowError):
+                    packed = struct.pack(f"{len(values)}d", *values)
+                    columns[feature.name] = memoryview(packed).cast("d")
         return columns
 
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from liftwatch.config import Config, load_config
-from liftwatch.config.section import nearest
 from liftwatch.deciding.controls import Controls
 from liftwatch.deciding.decision import Decision, Reason, Request
 from liftwatch.deciding.engine import Engine
@@ -25,7 +24,7 @@ from liftwatch.events import Id
 from liftwatch.records import MemoryRecords, Records
 from liftwatch.times import now
 
-_REQUESTS_AT_ONCE = 5000
+_REQUESTS_AT_ONCE = 2500
 """A pause reaches a long batch between two such parts."""
 
 
@@ -117,9 +116,7 @@ class Decider:
         self.close()
 
     def _engine(self, experiment: str) -> Engine:
-        if experiment not in self._engines:
-            hint = nearest(str(experiment)[:200], self._engines)
-            raise InputError(f"the config has no experiment {str(experiment)[:200]!r}{hint}")
+        self._config.experiment(experiment)
         return self._engines[experiment]
 
     def _decide(

@@ -5,14 +5,13 @@ All that can keep a unit out of the comparison is settled without a look at its 
 
 from __future__ import annotations
 
-import os
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from liftwatch.config import Config
 from liftwatch.config.policy import Policy
-from liftwatch.deciding.allocation import Calendar
+from liftwatch.deciding.allocation import Allocation, Calendar
 from liftwatch.deciding.choosers import Chooser
 from liftwatch.deciding.conditions import condition_of
 from liftwatch.deciding.decision import (
@@ -30,7 +29,7 @@ from liftwatch.deciding.intake import Case, take_in
 from liftwatch.deciding.ledger import GRANTED, Claim, Ledger, Terms, in_millionths
 from liftwatch.deciding.lottery import Lottery
 from liftwatch.errors import UnavailableError
-from liftwatch.times import Micros, to_datetime
+from liftwatch.times import Micros
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,16 @@ class Standing:
 class _Batch:
     """Each mapping is by the request's place."""
 
-    cases: dict[int, Case] = field(default_factory=dict)
-    decisions: dict[int, Decision] = field(default_factory=dict)
-    claims: dict[int, Claim] = field(default_factory=dict)
+    cases: list[Case]
+    decisions: dict[int, Decision]
+    claims: dict[int, tuple[Case, Claim]] = field(default_factory=dict)
 
-    def claim(self, place: int) -> Claim:
+    def claim(self, case: Case) -> Claim:
         """Put a decision before the ledger."""
-        case, message = self.cases[place], self.decisions[place].message or b""
+        message = self.decisions[case.place].message or b""
         retry_id = case.decision_id if case.may_be_retried else None
-        claim = Claim(case.unit_id, case.at, retry_id, message, cluster_id=case.cluster_id)
-        self.claims[place] = claim
+        claim = Claim(case.unit_id, case.at, retry_id, message, case.cluster_id)
+        self.claims[case.place] = case, claim
         return claim
 
 
@@ -82,7 +81,8 @@ class Engine:
             return [self.outside(refusal.reason, refusal.detail)] * len(requests)
         batch = self._admit(requests, standing.suppressed, now)
         if isinstance(standing.lottery, Lottery):
-            self._randomise(batch, standing.lottery)
+            for (allocation, moving), cases in self._calendar.split(batch.cases).items():
+                self._randomise(batch, standing.lottery, allocation, cases, moving)
         if len(batch.decisions) < len(requests):
             self._fall_back(batch, standing)
         if batch.claims:
@@ -95,17 +95,16 @@ class Engine:
     def _admit(
         self, requests: Sequence[Request], suppressed: Container[str], now: Micros
     ) -> _Batch:
-        batch, id_prefix, now_as_time = _Batch(), os.urandom(12).hex(), to_datetime(now)
-        for place, request in enumerate(requests):
-            try:
-                case = take_in(request, f"{id_prefix}{place}", now, now_as_time)
-                case.allowed = self._actions
-                if suppressed or self._tests_features:
+        cases, refusals = take_in(requests, now, self._actions)
+        if suppressed or self._tests_features:
+            for case in cases:
+                try:
                     self._screen(case, suppressed)
-                batch.cases[place] = case
-            except Refused as refusal:
-                batch.decisions[place] = self.outside(refusal.reason, refusal.detail)
-        return batch
+                except Refused as refusal:
+                    refusals[case.place] = refusal
+            cases = [case for case in cases if case.place not in refusals]
+        outside = {place: self.outside(why.reason, why.detail) for place, why in refusals.items()}
+        return _Batch(cases, outside)
 
     def _screen(self, case: Case, suppressed: Container[str]) -> None:
         """Raises `Refused` for a unit that is outside the experiment."""
@@ -128,63 +127,59 @@ class Engine:
         if barred := [name for name, fits in self._restrictions.items() if not fits(case.features)]:
             case.allowed = tuple(name for name in self._actions if name not in barred)
 
-    def _randomise(self, batch: _Batch, lottery: Lottery) -> None:
+    def _randomise(
+        self,
+        batch: _Batch,
+        lottery: Lottery,
+        allocation: Allocation,
+        cases: Sequence[Case],
+        moving: bool,
+    ) -> None:
         """Decides each case that every arm can judge."""
-        cases, shadow = list(batch.cases.values()), lottery.lineup.shadow
-        shadows = (
-            dict(zip(batch.cases, self._shadows(shadow, cases), strict=True)) if shadow else {}
-        )
-        at, allocation, stamp = None, self._calendar.at(0), None
-        for place, case, (proposals, offers) in zip(
-            batch.cases, cases, lottery.proposals(cases), strict=True
-        ):
-            if case.fault is not None:
-                continue
-            if case.at != at:
-                at, allocation = case.at, self._calendar.at(case.at)
-                stamp = allocation.stamp if self._calendar.changes_near(at) else None
-            menu = lottery.menu(allocation, case, offers)
-            drawn, score = lottery.draw(allocation, case, proposals, menu)
-            batch.decisions[place] = drawn.fill(case, score, shadows.get(place))
-            if self._has_limits or stamp or case.may_be_retried:
-                claim = batch.claim(place)
-                claim.limited, claim.could_treat = self._has_limits, menu.could_treat
-                claim.cost = in_millionths(drawn.cost) if self.policy.budget else 0
+        shadow, decisions = lottery.lineup.shadow, batch.decisions
+        shadows = self._shadows(shadow, cases) if shadow else {}
+        limited, budget = self._has_limits, self.policy.budget
+        stamp = allocation.stamp if moving else None
+        for case, menu, drawn, score in lottery.draw(allocation, cases):
+            decisions[case.place] = drawn.fill(case, score, shadows[case.place] if shadow else None)
+            if limited or moving or case.may_be_retried:
+                claim = batch.claim(case)
+                claim.limited, claim.could_treat = limited, menu.could_treat
+                claim.cost = in_millionths(drawn.cost) if budget else 0
                 claim.arm, claim.stamp = drawn.arm, stamp
 
-    def _shadows(self, shadow: Chooser, cases: Sequence[Case]) -> list[Shadow]:
+    def _shadows(self, shadow: Chooser, cases: Sequence[Case]) -> dict[int, Shadow]:
         version, nothing = str(shadow.version), self.events.control_action
-        proposals = shadow.propose(cases)
-        return [
-            Shadow(version, each.winner or nothing, each.reason, each.score) for each in proposals
-        ]
+        return {
+            case.place: Shadow(version, each.winner or nothing, each.reason, each.score)
+            for case, each in zip(cases, shadow.propose(cases), strict=True)
+        }
 
     def _fall_back(self, batch: _Batch, standing: Standing) -> None:
-        for place in batch.cases.keys() - batch.decisions.keys():
-            case = batch.cases[place]
+        for case in [case for case in batch.cases if case.place not in batch.decisions]:
             fault = standing.lottery if isinstance(standing.lottery, Refused) else case.fault
             assert fault is not None
-            batch.decisions[place] = self.events.unrandomised(case, fault.reason, fault.detail)
+            batch.decisions[case.place] = self.events.unrandomised(case, fault.reason, fault.detail)
             if case.may_be_retried:
-                batch.claim(place)
+                batch.claim(case)
 
     def _settle(self, batch: _Batch, ledger: Ledger) -> None:
-        claims = dict(sorted(batch.claims.items()))
+        claims = [batch.claims[place] for place in sorted(batch.claims)]
         try:
-            rulings = ledger.settle(self._terms, list(claims.values()))
+            rulings = ledger.settle(self._terms, [claim for _, claim in claims])
         except UnavailableError as error:
             # A claim that is only there for retries stands: the hash gives a retry the same arm.
-            for place, claim in claims.items():
+            for case, claim in claims:
                 if claim.limited or claim.stamp:
-                    case, reason = batch.cases[place], Reason.LIMITS_UNREADABLE
                     # Redis may have granted the claim. A retry then serves that decision, and the
                     # join must take it for the earlier of the two.
                     case.assigned_at += timedelta(microseconds=1)
-                    batch.decisions[place] = self.events.unrandomised(case, reason, str(error))
+                    fallback = self.events.unrandomised(case, Reason.LIMITS_UNREADABLE, str(error))
+                    batch.decisions[case.place] = fallback
             return
-        for place, (verdict, earlier) in zip(claims, rulings, strict=True):
+        for (case, claim), (verdict, earlier) in zip(claims, rulings, strict=True):
             if verdict != GRANTED or earlier is not None:
-                batch.decisions[place] = self._ruled(verdict, earlier or claims[place].message)
+                batch.decisions[case.place] = self._ruled(verdict, earlier or claim.message)
 
     def _ruled(self, verdict: str, message: bytes) -> Decision:
         if verdict == GRANTED:

@@ -17,14 +17,13 @@ from liftwatch.times import to_datetime
 
 
 class _Own(msgspec.Struct, omit_defaults=True, gc=False):
-    """The fields of an event that differ from unit to unit."""
+    """The fields of an event that differ from unit to unit, but for the features."""
 
     unit_id: str
     assigned_at: datetime
     decision_id: str
     cluster_id: str | None = None
     score: float | None = None
-    features: msgspec.Raw = NO_JSON
     shadow: Shadow | None = None
 
 
@@ -38,6 +37,7 @@ class Template:
         fields = msgspec.json.decode(encode(event))
         common = {name: fields[name] for name in fields if name not in _Own.__struct_fields__}
         self._tail = b"," + encode(common)[1:]
+        self._before_features = self._tail[:-1] + b',"features":'
 
     def fill(
         self,
@@ -47,8 +47,11 @@ class Template:
         detail: str | None = None,
     ) -> Decision:
         name, features = case.decision_id, case.features_json
-        own = _Own(case.unit_id, case.assigned_at, name, case.cluster_id, score, features, shadow)
-        message = encode(own)[:-1] + self._tail
+        own = encode(_Own(case.unit_id, case.assigned_at, name, case.cluster_id, score, shadow))
+        if features is None:
+            message = own[:-1] + self._tail
+        else:
+            message = b"".join((own[:-1], self._before_features, features, b"}"))
         return Decision(
             self._action, self._reason, self.arm, self._probability, name, message, detail
         )
@@ -91,4 +94,4 @@ class Events:
             unknown = {"arm_probabilities": None, "propensities": NO_JSON}
             return replace(event, reason=reason, arm_probability=1.0, **unknown)
         own = {name: getattr(event, name) for name in _Own.__struct_fields__}
-        return replace(self.blank, reason=reason, **own)
+        return replace(self.blank, reason=reason, features=event.features, **own)

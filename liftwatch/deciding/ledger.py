@@ -73,13 +73,13 @@ class Claim(msgspec.Struct, gc=False):
     at: Micros
     retry_id: str | None
     message: bytes
+    cluster_id: str | None = None
     limited: bool = False
     could_treat: bool = False
     cost: int = 0
     arm: str = ""
     stamp: str | None = None
     """The allocation's, while units may be moving between arms."""
-    cluster_id: str | None = None
 
 
 Ruling = tuple[str, bytes | None]

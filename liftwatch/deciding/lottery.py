@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from liftwatch.deciding.allocation import WORDS, Allocation, side_draw
+from liftwatch.deciding.allocation import WORDS, Allocation, side_draw, words_below
 from liftwatch.deciding.choosers import Proposal
 from liftwatch.deciding.decision import Reason, Refused
 from liftwatch.deciding.events import Events, Template
@@ -26,13 +26,43 @@ class Lottery:
         actions = events.policy.actions.items()
         self._withholds = {name: action.withhold for name, action in actions if action.withhold}
         self._explore_words = [
-            seat.explore.share * WORDS if seat.explore else 0 for seat in lineup.seats
+            words_below(seat.explore.share) if seat.explore else 0 for seat in lineup.seats
         ]
         self._menus: dict[tuple[Allocation, tuple[str, ...], tuple[Offer, ...]], Menu] = {}
 
-    def proposals(
+    def draw(
+        self, allocation: Allocation, cases: Sequence[Case]
+    ) -> Iterator[tuple[Case, Menu, Template, float | None]]:
+        """For each case that every arm can judge: its menu, what it drew, and its score."""
+        control, seat_of = self._events.control, self.lineup.seat_of
+        has_challenger, withholds = self.lineup.challenger is not None, self._withholds
+        for case, (key, arm, explore_word, pick_word), proposals, offers in zip(
+            cases, allocation.draw(cases), *self._proposals(cases), strict=True
+        ):
+            if case.fault is not None:
+                continue
+            situation = allocation, case.allowed, offers
+            menu = self._menus.get(situation) or self._new_menu(*situation)
+            # The control draws a version too, so that each version has a holdout of its own.
+            leader = self._leader(key, proposals) if has_challenger else 0
+            seat = seat_of.get(arm) or leader
+            proposal = proposals[seat]
+            action, reason = proposal.winner, proposal.reason
+            if arm == control:
+                action, reason = None, _HOLDOUT
+            elif explore_word < self._explore_words[seat] and (options := menu.explorable[seat]):
+                action, reason = options[pick_word * len(options) // WORDS], _EXPLORED
+            elif action in withholds and side_draw(key, f"withhold|{action}") < withholds[action]:
+                action, reason = proposal.runner_up, Reason.WITHHELD
+            result = arm, seat, action, reason
+            drawn = menu.templates.get(result) or self._new_template(
+                allocation, menu, proposal, result
+            )
+            yield case, menu, drawn, proposals[leader].score
+
+    def _proposals(
         self, cases: Sequence[Case]
-    ) -> Iterator[tuple[tuple[Proposal, ...], tuple[Offer, ...]]]:
+    ) -> tuple[Iterator[tuple[Proposal, ...]], Iterator[tuple[Offer, ...]]]:
         """For each case, every seat's. A case that some arm cannot judge gets its `fault`."""
         seats, challenger = self.lineup.seats, self.lineup.challenger
         by_seat = [seat.chooser.propose(cases) for seat in seats]
@@ -51,44 +81,19 @@ class Lottery:
             for row, proposal in enumerate(by_seat[challenger]):
                 if proposal is by_seat[0][row]:
                     offers[challenger][row] = offers[0][row]
-        return zip(zip(*by_seat, strict=True), zip(*offers, strict=True), strict=True)
+        return zip(*by_seat, strict=True), zip(*offers, strict=True)
 
-    def menu(self, allocation: Allocation, case: Case, offers: tuple[Offer, ...]) -> Menu:
-        key = allocation, case.allowed, offers
-        menu = self._menus.get(key)
-        if menu is None:
-            if len(self._menus) >= _MOST_MENUS:
-                self._menus = {}
-            events, shares = self._events, allocation.shares
-            menu = self._menus[key] = Menu(
-                events.policy, events.control_action, self.lineup, shares, case.allowed, offers
-            )
+    def _new_menu(
+        self, allocation: Allocation, allowed: tuple[str, ...], offers: tuple[Offer, ...]
+    ) -> Menu:
+        if len(self._menus) >= _MOST_MENUS:
+            self._menus = {}
+        policy, nothing = self._events.policy, self._events.control_action
+        menu = Menu(policy, nothing, self.lineup, allocation.shares, allowed, offers)
+        self._menus[allocation, allowed, offers] = menu
         return menu
 
-    def draw(
-        self, allocation: Allocation, case: Case, proposals: Sequence[Proposal], menu: Menu
-    ) -> tuple[Template, float | None]:
-        """The decision that the unit drew, and its score."""
-        lineup = self.lineup
-        key, arm, explore_word, pick_word = allocation.draw(case)
-        # The control draws a version too, so that each version has a holdout of its own.
-        leader = 0 if lineup.challenger is None else self._leader(key, proposals)
-        seat = lineup.seat_of.get(arm) or leader
-        proposal, explorable = proposals[seat], menu.explorable[seat]
-        action, reason = proposal.winner, proposal.reason
-        if arm == self._events.control:
-            action, reason = None, _HOLDOUT
-        elif explorable and explore_word < self._explore_words[seat]:
-            action, reason = explorable[pick_word * len(explorable) // WORDS], _EXPLORED
-        elif action in self._withholds and self._is_withheld(key, action):
-            action, reason = proposal.runner_up, Reason.WITHHELD
-
-        result = arm, seat, action, reason
-        if (template := menu.templates.get(result)) is None:
-            template = menu.templates[result] = self._template(allocation, menu, proposal, result)
-        return template, proposals[leader].score
-
-    def _template(
+    def _new_template(
         self, allocation: Allocation, menu: Menu, proposal: Proposal, result: Result
     ) -> Template:
         events, (arm, seat, action, reason) = self._events, result
@@ -111,7 +116,8 @@ class Lottery:
             event.winner = proposal.winner
             event.runner_up = proposal.runner_up or events.control_action
             event.withhold_probability = self._withholds.get(proposal.winner)
-        return Template(event)
+        template = menu.templates[result] = Template(event)
+        return template
 
     def _leader(self, key: str, proposals: Sequence[Proposal]) -> int:
         challenger = self.lineup.challenger or 0
@@ -119,6 +125,3 @@ class Lottery:
             return 0
         draw = side_draw(key, f"challenger|{self.lineup.seats[challenger].chooser.version}")
         return challenger if draw < self.lineup.challenger_share else 0
-
-    def _is_withheld(self, key: str, winner: str) -> bool:
-        return side_draw(key, f"withhold|{winner}") < self._withholds[winner]

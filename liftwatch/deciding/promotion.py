@@ -53,12 +53,8 @@ class Registrar:
             raise InputError(f"{name} has no `policy.actions`, so it cannot serve a model")
         if set(policy.arms) >= set(experiment.treatment_arms):
             raise InputError(f"every arm of {name} is under `policy.arms`, so none takes a model")
-        self._records, self._name, self._experiment, self._policy = (
-            records,
-            name,
-            experiment,
-            policy,
-        )
+        self._records, self._name = records, name
+        self._experiment, self._policy = experiment, policy
 
     def read(self) -> Registry:
         return REGISTRIES.get(self._records, self._name) or Registry()

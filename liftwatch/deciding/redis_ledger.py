@@ -119,23 +119,20 @@ def forget_unit(config: Config, unit_id: Id) -> int:
 
 def _entry(terms: Terms, claim: Claim, prefix: str, keys: list[str]) -> _Entry:
     """Adds the claim's keys to `keys`."""
-
-    def place_of(key: str) -> int:
-        keys.append(key)
-        return len(keys)
-
     unit, period = f"{prefix}:unit:{_digest(claim.unit_id)}", str(terms.period_of(claim.at))
     entry = _Entry(str(claim.at), period, claim.limited, claim.could_treat, claim.arm, claim.stamp)
     if claim.cost:
         entry.cost = str(claim.cost)
     if claim.retry_id is not None:
-        entry.answer = place_of(f"{unit}:answer:{_digest(claim.retry_id)}")
-        entry.message = claim.message.decode()
+        keys.append(f"{unit}:answer:{_digest(claim.retry_id)}")
+        entry.answer, entry.message = len(keys), claim.message.decode()
     if claim.limited and terms.caps:
-        entry.times = place_of(f"{unit}:times")
+        keys.append(f"{unit}:times")
+        entry.times = len(keys)
     if claim.stamp is not None:
         cluster = claim.cluster_id and f"{prefix}:cluster:{_digest(claim.cluster_id)}"
-        entry.recent = place_of(f"{cluster or unit}:arm")
+        keys.append(f"{cluster or unit}:arm")
+        entry.recent = len(keys)
     return entry
 
 

@@ -51,14 +51,9 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 def decide_all(decider: Decider, questions: Sequence[Question]) -> list[Decision]:
     """In order. The experiments must exist, or some would be decided and the rest not."""
-    places: defaultdict[str, list[int]] = defaultdict(list)
-    for place, question in enumerate(questions):
-        places[question.experiment].append(place)
-    decisions: dict[int, Decision] = {}
-    for experiment, its_places in places.items():
-        requests = (
-            Request(each.unit_id, each.features, each.decision_id, each.cluster_id)
-            for each in map(questions.__getitem__, its_places)
-        )
-        decisions.update(zip(its_places, decider.decide_many(experiment, requests), strict=True))
-    return [decisions[place] for place in range(len(questions))]
+    requests: defaultdict[str, list[Request]] = defaultdict(list)
+    for each in questions:
+        request = Request(each.unit_id, each.features, each.decision_id, each.cluster_id)
+        requests[each.experiment].append(request)
+    decided = {name: iter(decider.decide_many(name, some)) for name, some in requests.items()}
+    return [next(decided[each.experiment]) for each in questions]

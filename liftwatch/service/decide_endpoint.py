@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from liftwatch.config import Config
-from liftwatch.config.section import nearest
 from liftwatch.deciding import Decider
 from liftwatch.deciding.wire import UNREADABLE, Answer, Question, decide_all
+from liftwatch.errors import InputError
 
 MAX_BODY_BYTES = 8 * 2**20
 
@@ -72,24 +72,27 @@ class DecideHandler(BaseHTTPRequestHandler):
     def _answers(self, body: bytes) -> Answer | list[Answer]:
         try:
             asked = _decode(body)
-        except UNREADABLE as error:
+            questions = asked if isinstance(asked, list) else [asked]
+            for name in dict.fromkeys([each.experiment for each in questions]):
+                self._config.experiment(name)
+        except (*UNREADABLE, InputError) as error:
             raise _Rejection(HTTPStatus.BAD_REQUEST, str(error)) from None
-        questions, known = asked if isinstance(asked, list) else [asked], self._config.experiments
-        if unknown := [each.experiment[:200] for each in questions if each.experiment not in known]:
-            message = f"there is no experiment {unknown[0]!r}{nearest(unknown[0], known)}"
-            raise _Rejection(HTTPStatus.BAD_REQUEST, message)
         answers = [Answer.of(decision) for decision in decide_all(self._decider, questions)]
         return answers if isinstance(asked, list) else answers[0]
 
     def _reply(self, status: HTTPStatus, document: object) -> None:
         body = msgspec.json.encode(document)
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
+        lines = [
+            f"HTTP/1.1 {status.value} {status.phrase}",
+            f"Date: {self.date_time_string()}",
+            "Content-Type: application/json",
+            f"Content-Length: {len(body)}",
+        ]
         if status is HTTPStatus.UNAUTHORIZED:
-            self.send_header("WWW-Authenticate", "Bearer")
+            lines.append("WWW-Authenticate: Bearer")
         if status is not HTTPStatus.OK:
             # The request's body may be unread, and must not be taken for the next request.
-            self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
+            lines.append("Connection: close")
+            self.close_connection = True
+        # In one write, unlike `end_headers`, so that the client wakes once.
+        self.wfile.write("\r\n".join([*lines, "", ""]).encode() + body)

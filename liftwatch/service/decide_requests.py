@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
 from confluent_kafka import Message
@@ -21,8 +23,10 @@ from liftwatch.service.topics import DEAD_LETTERS
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.times import now
 
-_BATCH = 2000
+_BATCH = 5000
 _POLL_SECONDS = 0.05
+_UNKNOWN = "unknown_experiment", "the config has no such experiment"
+_STALE = "stale_request", "it is older than `decide.max_request_age`"
 
 _decode = msgspec.json.Decoder(Question).decode
 _log = logging.getLogger(__name__)
@@ -103,31 +107,44 @@ class RequestDesk:
         return {place: max(committed[place], first[place]) for place in places}
 
     def _decide(self, runs: dict[Place, Run]) -> Decided:
-        batch = [each for run in runs.values() for each in run.messages if each.value() is not None]
-        read = [(message, self._read(message)) for message in batch]
-        letters = [each for _, each in read if isinstance(each, DeadLetter)]
-        asked = [(message, each) for message, each in read if isinstance(each, Question)]
-        decisions = decide_all(self.decider, [question for _, question in asked])
-        for (message, _), decision in zip(asked, decisions, strict=True):
-            if decision.is_fallback and decision.message is None:
-                letters.append(_letter(message, decision.reason.value, str(decision.detail)))
+        messages, questions, letters = self._read(
+            chain.from_iterable(run.messages for run in runs.values())
+        )
+        decisions = decide_all(self.decider, questions)
         events = [each.message for each in decisions if each.message]
+        letters += [
+            _letter(message, decision.reason.value, str(decision.detail))
+            for message, decision in zip(messages, decisions, strict=True)
+            if decision.message is None and decision.is_fallback
+        ]
         return Decided(events, letters, {place: run.next_offset for place, run in runs.items()})
 
-    def _read(self, message: Message) -> Question | DeadLetter:
-        try:
-            question = _decode(message.value() or b"")
-        except UNREADABLE as error:
-            return _letter(message, "malformed", str(error))
-        if question.experiment not in self._config.experiments:
-            return _letter(message, "unknown_experiment", "the config has no such experiment")
-        sent_at = message.timestamp()[1] * 1000
-        if 0 < sent_at < now() - self._config.decide.max_request_age:
-            return _letter(message, "stale_request", "it is older than `decide.max_request_age`")
-        if question.decision_id in (None, ""):
-            # A request that is read twice, after a crash or a rebalance, must count once.
-            question.decision_id = f"{message.partition()}-{message.offset()}-{sent_at // 1000}"
-        return question
+    def _read(
+        self, batch: Iterable[Message]
+    ) -> tuple[list[Message], list[Question], list[DeadLetter]]:
+        """The messages that are to be decided, their questions, and a letter for each other."""
+        messages, questions, letters = [], [], []
+        known, oldest = self._config.experiments, now() - self._config.decide.max_request_age
+        for message in batch:
+            if (value := message.value()) is None:
+                continue
+            try:
+                question = _decode(value)
+            except UNREADABLE as error:
+                letters.append(_letter(message, "malformed", str(error)))
+                continue
+            sent_ms = message.timestamp()[1]
+            if question.experiment not in known:
+                letters.append(_letter(message, *_UNKNOWN))
+            elif 0 < sent_ms * 1000 < oldest:
+                letters.append(_letter(message, *_STALE))
+            else:
+                if question.decision_id in (None, ""):
+                    # A request that is read twice, after a crash or a rebalance, must count once.
+                    question.decision_id = f"{message.partition()}-{message.offset()}-{sent_ms}"
+                messages.append(message)
+                questions.append(question)
+        return messages, questions, letters
 
 
 def _wait_after(error: UnavailableError) -> None:

@@ -80,6 +80,9 @@ def test_an_invalid_feature_is_a_fallback_that_the_join_accepts(features, tmp_pa
     trained().save(tmp_path / "model.json")
     decider = decider_of({"actions": ACTIONS, "model": str(tmp_path / "model.json")})
     assert outcomes(decider, features) == {("invalid_feature", "none", 1)}
+    batch = [Request(unit, features if unit == 7 else GOOD) for unit in range(20)]
+    fallbacks = [each.is_fallback for each in decider.decide_many("coupon", batch)]
+    assert fallbacks == [unit == 7 for unit in range(20)]
     story = Story()
     story.wall_clock *= 2
     story.send(decider.decide("coupon", "u1", features).message, topic="assignments")
