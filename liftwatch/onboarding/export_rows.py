@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ import msgspec
 import polars as pl
 
 from liftwatch.config import Config
-from liftwatch.files.table import flatten
+from liftwatch.files.table import flatten, stack
 from liftwatch.records import check_format
 from liftwatch.streams.rows import ROW_FORMAT
 from liftwatch.times import Micros
 
-_ROWS_IN_PART = 25_000
+_ROWS_AT_ONCE = 1000
+"""Few enough for their objects to stay in the processor's cache from column to column."""
+_FRAMES_IN_PART = 25
 _TEXT = {
     *("experiment", "unit_id", "decision_id", "cluster_id", "arm", "control", "action"),
     *("runner_up", "winner", "policy_version", "treatment_version", "eligibility_rule", "channel"),
@@ -34,10 +36,10 @@ class RowSpool:
         self._parts: list[pl.LazyFrame] = []
 
     def add(self, rows: Iterable[bytes | str]) -> None:
-        unread = iter(rows)
-        while objects := list(map(_decode, islice(unread, _ROWS_IN_PART))):
+        frames = _frames(iter(rows))
+        while some := list(islice(frames, _FRAMES_IN_PART)):
             path = self._folder / f"part-{len(self._parts)}"
-            _flat(objects).write_parquet(path, compression="lz4")
+            _typed(stack(some)).write_parquet(path, compression="lz4")
             self._parts.append(pl.scan_parquet(path, glob=False))
 
     def table(self) -> pl.LazyFrame:
@@ -63,10 +65,14 @@ def matured_by(config: Config, moment: Micros) -> pl.Expr:
     return pl.col("assigned_at").dt.epoch("us") + window <= moment
 
 
-def _flat(rows: list[dict[str, Any]]) -> pl.DataFrame:
-    for found in {row.pop("format") for row in rows}:
-        check_format("a matured row", found, ROW_FORMAT)
-    table = pl.DataFrame(list(flatten(rows))).drop(_OBJECTS, strict=False)
+def _frames(rows: Iterator[bytes | str]) -> Iterator[pl.DataFrame]:
+    while objects := list(map(_decode, islice(rows, _ROWS_AT_ONCE))):
+        for found in {row.pop("format") for row in objects}:
+            check_format("a matured row", found, ROW_FORMAT)
+        yield pl.DataFrame(list(flatten(objects))).drop(_OBJECTS, strict=False)
+
+
+def _typed(table: pl.DataFrame) -> pl.DataFrame:
     # A field that no row has still gets its type, so that exports can be stacked.
     untyped = [name for name, kind in table.schema.items() if kind == pl.Null and "." not in name]
     return table.with_columns(
