@@ -6,11 +6,14 @@ from pathlib import Path
 
 from scripts.programs import SetupError
 from scripts.servers import Kafka, Redis, Server
+from scripts.servers.process import is_free
 
 STATE = Path(__file__).resolve().parents[1] / ".services"
 
 
 def start(server: Server) -> str:
+    if server.running and is_free(server.port):
+        raise SetupError(f"{server.name} is running, but not on {server.address}; stop it first")
     if server.running:
         return f"is already running on {server.address}"
     server.install()

@@ -155,6 +155,9 @@ def main() -> None:
     parser.add_argument("--seconds-per-day", type=float, default=2, help="default: %(default)s")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Redis, Prometheus and Alertmanager would outlive a closed terminal, which only nohup asks for.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt), ExitStack() as cleanup:
             stack = Stack(cleanup)

@@ -111,14 +111,40 @@ def test_a_server_that_fails_to_start_says_why(start_redis):
         start_redis(arguments=["--no-such-setting", "1"])
 
 
-def test_a_later_command_finds_and_stops_a_service(start_redis):
+def test_a_later_command_finds_and_stops_a_service(start_redis, free_port):
     first = start_redis()
     later = Redis(first.folder, first.port)
 
     assert "already running" in services.start(later)
+    with pytest.raises(programs.SetupError, match=f"running, but not on 127.0.0.1:{free_port}"):
+        services.start(Redis(first.folder, free_port))
     assert services.stop(later) == "has stopped"
     assert not first.running
     assert services.stop(later) == "is not running"
+
+
+def test_closing_the_terminal_ends_the_stacks_servers(tmp_path):
+    program = f"""
+import os, pathlib, signal
+from scripts import stack
+
+def start(self, seconds_per_day):
+    self._server(stack.Redis(pathlib.Path({str(tmp_path)!r})))
+    os.kill(os.getpid(), signal.SIGHUP)
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+stack.Stack.start = start
+stack.main()
+"""
+    with installed():
+        programs.REDIS.path()
+    server = Redis(tmp_path)
+    try:
+        assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0
+        assert "Ready to accept" in server.log()
+        assert not server.running
+    finally:
+        server.kill()
 
 
 def test_a_stale_pid_file_ends_no_process(tmp_path):

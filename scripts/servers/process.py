@@ -28,12 +28,12 @@ def free_port() -> int:
     """Return a loopback port that nothing listens on, and never the same one twice."""
     while True:
         port = secrets.choice(PORTS)
-        if port not in _handed_out and _is_free(port):
+        if port not in _handed_out and is_free(port):
             _handed_out.add(port)
             return port
 
 
-def _is_free(port: int) -> bool:
+def is_free(port: int) -> bool:
     try:
         socket.create_server((HOST, port)).close()
     except OSError:
@@ -112,7 +112,7 @@ class Server(ABC):
         """
         if self.running:
             return self
-        if not _is_free(self.port):
+        if not is_free(self.port):
             raise SetupError(
                 f"{self.name} cannot start: another program is listening on {self.address}"
             )
