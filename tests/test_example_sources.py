@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from examples.sources.publish import publish
 from examples.sources.schemas import ENCODINGS
-from examples.sources.shapes import SHAPES
+from examples.sources.shapes import SHAPES, Message
 from liftwatch.config import parse_config
 from liftwatch.monitoring.view import View
 from liftwatch.records import MemoryRecords
@@ -122,3 +123,9 @@ def test_the_service_reads_avro_cloudevents_and_debezium_together(
             complained = sum(event["unit_id"] in treated for event in complaints)
             assert service.metric("complaints")["total"] == complained
             assert service.results()["events"]["rejected"] == 0
+
+
+def test_publishing_says_when_the_broker_refuses_a_message(kafka, unique_name):
+    topic = kafka.create_topic(unique_name, 1, max_message_bytes=100)
+    with pytest.raises(SystemExit, match="1 messages could not be sent"):
+        publish([Message(topic, b"x" * 500)], {"bootstrap.servers": kafka.bootstrap})

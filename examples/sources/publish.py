@@ -2,7 +2,7 @@
 
 import argparse
 
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from examples.sources.shapes import SHAPES
@@ -16,12 +16,13 @@ def publish(messages, properties, prefix=""):
     for topic in wanted - admin.list_topics(timeout=10).topics.keys():
         new = NewTopic(topic, num_partitions=2, config={"retention.ms": "-1"})
         admin.create_topics([new])[topic].result()
-    producer = Producer(
-        {**properties, "enable.idempotence": True, "queue.buffering.max.messages": 0}
-    )
+    failures = []
+    settings = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
+    reports = {"on_delivery": lambda error, _: error and failures.append(error)}
+    producer = Producer({**properties, **settings, **reports})
     for topic, value, headers in messages:
         producer.produce(prefix + topic, value, headers=list(headers))
-    if unsent := producer.flush(60):
+    if unsent := producer.flush(60) + len(failures):
         raise SystemExit(f"{unsent} messages could not be sent")
 
 
@@ -35,7 +36,10 @@ def main():
     arguments = parser.parse_args()
     shape = SHAPES.get(arguments.shape) or _encoding(arguments.shape, arguments.schema_registry)
     messages = [message for event in plain_events(arguments.customers) for message in shape(event)]
-    publish(messages, {"bootstrap.servers": arguments.kafka}, arguments.prefix)
+    try:
+        publish(messages, {"bootstrap.servers": arguments.kafka}, arguments.prefix)
+    except KafkaException as error:
+        raise SystemExit(f"cannot use Kafka at {arguments.kafka}: {error.args[0].str()}") from None
     print(f"Sent {len(messages):,} messages.")
 
 
