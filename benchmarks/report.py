@@ -18,8 +18,9 @@ from benchmarks.streams.harness import bench_for, run_command
 from liftwatch.monitoring.explain import explain
 from liftwatch.monitoring.explain.delivery import delivery
 from liftwatch.monitoring.explain.segments import segments
-from liftwatch.monitoring.explain.series import series
+from liftwatch.monitoring.exporter.breakdowns import breakdown_samples
 from liftwatch.service.reading import read_view
+from liftwatch.snapshot import Snapshot
 from tests.support import worlds
 from tests.support.offers import (
     NAME,
@@ -72,8 +73,8 @@ def time_live(people):
             time_command(
                 f"report, live, {kind}", "report", "-c", service.path, "-o-", "--format", kind
             )
-        families = series(read_view(service.config))
-        print(f"action and segment series: {sum(len(each.samples) for each in families):,}")
+        results = read_view(service.config).document["experiments"][NAME]
+        print(f"action and segment series: {len(list(breakdown_samples({}, results))):,}")
 
 
 def time_command(label, *words):
@@ -124,7 +125,7 @@ def until(snapshot, day):
     def parts(table):
         return [part.filter(pl.col("period") < micros(day)) for part in snapshot.parts(table)]
 
-    return replace(snapshot, parts=parts, _merged={})
+    return Snapshot(parts, snapshot.clocks, snapshot.newest_events, snapshot.newest_assignment)
 
 
 def missed_effects(seed):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
 import polars as pl
 
@@ -11,14 +10,12 @@ from liftwatch.config import Config, Experiment
 from liftwatch.config.experiments import NET_CONTRIBUTION
 from liftwatch.monitoring.alerts import Assessment
 from liftwatch.monitoring.explain import explain
-from liftwatch.monitoring.explain.study import lifts
+from liftwatch.monitoring.explain.study import Document, lifts
 from liftwatch.monitoring.lift import Sample, comparisons, samples
 from liftwatch.snapshot import Snapshot
 from liftwatch.tables.counts import DECISIONS, EVENTS, MATURITY
 from liftwatch.tables.moments import ALL, CELLS, FIRST, MOMENTS
 from liftwatch.times import format_time
-
-Document = dict[str, Any]
 
 
 def results(config: Config, snapshot: Snapshot, assessment: Assessment) -> Document:
@@ -40,6 +37,13 @@ def results(config: Config, snapshot: Snapshot, assessment: Assessment) -> Docum
             for gap in snapshot.gaps
         ],
     }
+
+
+def leading(results: Document, metric: str, arm: str) -> Document:
+    """From an experiment's results, an arm's figures on the comparison that is still randomised."""
+    by_arm = results[NET_CONTRIBUTION] if metric == NET_CONTRIBUTION else results["metrics"][metric]
+    figures: Document = by_arm[arm]
+    return {**figures, **figures.get(results["leads_with"], {})}
 
 
 def _events(snapshot: Snapshot) -> Document:

@@ -10,14 +10,16 @@ from liftwatch import pages
 from liftwatch.monitoring import status_charts
 from liftwatch.monitoring.alerts import Alert
 from liftwatch.monitoring.report import sections
-from liftwatch.monitoring.report.verdict import leading, verdicts
+from liftwatch.monitoring.report.verdict import verdicts
+from liftwatch.monitoring.results import leading
 from liftwatch.monitoring.view import Blind, View
-from liftwatch.snapshot import Snapshot
+from liftwatch.pages.formats import UNKNOWN
 from liftwatch.times import MINUTE, Micros, has_started, to_datetime
 
 _MOST_PAST_ALERTS = 50
 _SECTIONS = ("verdict", "results", "delivery", "actions", "segments")
-_STALE_AFTER = 3 * MINUTE
+_BLIND_AFTER = 3 * MINUTE
+"""As in the rule `CannotSee`."""
 
 
 def render(sight: View | Blind, experiment: str | None = None) -> str:
@@ -61,7 +63,8 @@ def _context(view: View, oldest_first: Sequence[Alert]) -> dict[str, Any]:
     return {
         "snapshot": view.snapshot,
         "pauses": view.pauses,
-        "is_stale": _is_stale(view.snapshot),
+        "is_stale": view.checked_at is not None
+        and not view.is_recent(view.checked_at, _BLIND_AFTER),
         "has_begun": has_started(view.snapshot.newest_assignment),
         "paging": [alert for alert in firing if alert.kind.severity == "page"],
         "tickets": [alert for alert in firing if alert.kind.severity == "ticket"],
@@ -81,11 +84,5 @@ def _worst_first(view: View) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (not row["pages"], not row["tickets"], row["name"]))
 
 
-def _is_stale(snapshot: Snapshot) -> bool:
-    now = snapshot.taken_at
-    return now is not None and any(now - s.checked_at > _STALE_AFTER for s in snapshot.sources)
-
-
 def _when(moment: Micros | None) -> str:
-    is_known = moment is not None and has_started(moment)
-    return f"{to_datetime(moment):%Y-%m-%d %H:%M}" if moment and is_known else "n/a"
+    return f"{to_datetime(moment):%Y-%m-%d %H:%M}" if moment and has_started(moment) else UNKNOWN

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from rich import box
@@ -11,9 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from liftwatch.config.experiments import NET_CONTRIBUTION
-from liftwatch.monitoring.results import Document
-
-_UNKNOWN = "n/a"
+from liftwatch.monitoring.explain.study import Document
+from liftwatch.pages.formats import number, percent, printable
 
 
 def render(document: Document) -> RenderableType:
@@ -64,7 +62,7 @@ def _table(experiment: Document, part: str | None) -> Table:
                 Text(arm),
                 f"{shown['matured']:,}",
                 "" if part else f"{figures['pending']:,}",
-                _number(shown["mean"]),
+                number(shown["mean"]),
                 _interval(shown.get("lift"), relative=False),
                 _interval(shown.get("relative_lift"), relative=True),
             )
@@ -74,28 +72,20 @@ def _table(experiment: Document, part: str | None) -> Table:
 def _interval(interval: Document | None, *, relative: bool) -> str:
     if interval is None:
         return ""
+    write = percent if relative else number
     estimate, lower, upper = (
-        _UNKNOWN if value is None else f"{value:+.1%}" if relative else _number(value, "+")
-        for value in (interval["estimate"], interval["lower"], interval["upper"])
+        write(interval[end], signed=True) for end in ("estimate", "lower", "upper")
     )
     if interval["estimate"] is None:
         return estimate
     return f"{estimate}\n{'too early' if interval['lower'] is None else f'{lower} to {upper}'}"
 
 
-def _number(value: float | None, sign: str = "") -> str:
-    """Three significant digits or whole units, and never an exponent."""
-    if value is None:
-        return _UNKNOWN
-    digits = 2 - math.floor(math.log10(abs(value))) if value else 0
-    return f"{value:{sign},.{min(max(digits, 0), 6)}f}"
-
-
 def _alert(alert: Document) -> Text:
     if alert["ended_at"]:
         return Text(f"ended  {alert['name']}, {alert['started_at']} to {alert['ended_at']}", "dim")
     line = f"FIRING {alert['name']} since {alert['started_at']}: {alert['detail']}"
-    return Text(line, "bold red" if alert["severity"] == "page" else "yellow")
+    return Text(printable(line), "bold red" if alert["severity"] == "page" else "yellow")
 
 
 def _counts(counts: dict[str, int]) -> str:

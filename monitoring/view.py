@@ -8,11 +8,12 @@ from functools import cached_property
 
 from liftwatch.config import Config
 from liftwatch.monitoring.alerts import Assessment, Assessor
-from liftwatch.monitoring.results import Document, results
+from liftwatch.monitoring.explain.study import Document
+from liftwatch.monitoring.results import results
 from liftwatch.pauses import PAUSES, Switch
 from liftwatch.records import Records
 from liftwatch.snapshot import Snapshot
-from liftwatch.times import MINUTE, format_time
+from liftwatch.times import MINUTE, Micros, format_time
 
 _STALE_AFTER = MINUTE
 
@@ -44,11 +45,16 @@ class View:
                 "by": pause.by,
                 "reason": pause.reason,
             }
-        checked_at = min((source.checked_at for source in self.snapshot.sources), default=None)
-        is_stale = checked_at is not None and checked_at + _STALE_AFTER < (
-            self.snapshot.taken_at or 0
-        )
-        return document | {"sources_checked_at": format_time(checked_at), "stale": is_stale}
+        is_stale = self.checked_at is not None and not self.is_recent(self.checked_at)
+        return document | {"sources_checked_at": format_time(self.checked_at), "stale": is_stale}
+
+    @property
+    def checked_at(self) -> Micros | None:
+        """When every source was last compared with its end. A replay has no sources."""
+        return min((source.checked_at for source in self.snapshot.sources), default=None)
+
+    def is_recent(self, moment: Micros, within: Micros = _STALE_AFTER) -> bool:
+        return (self.snapshot.taken_at or 0) - moment <= within
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import getpass
 import math
 from typing import TYPE_CHECKING
 
+from liftwatch.cli import steering
 from liftwatch.cli.options import add_config
 from liftwatch.errors import InputError
 from liftwatch.times import Micros, format_time, has_started
@@ -21,8 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "experiment", nargs="?", help="needed when the config has more than one experiment"
     )
-    parser.add_argument("--reason", required=True, metavar="TEXT", help="what was checked or fixed")
-    parser.add_argument("--by", metavar="NAME", help="who did it; by default, your login name")
+    steering.add_signature(parser, reason_required=True)
     validation = parser.add_argument_group("a revalidation, which also resets the drift reference")
     validation.add_argument(
         "--lift",
@@ -54,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     experiment = _experiment(config, arguments.experiment)
     if arguments.close is not None:
         arguments.close = _closable(arguments.close)
-    arguments.by = arguments.by or _login_name()
+    arguments.by = steering.signature_of(arguments).by
     at = read_snapshot(config).newest
     if not has_started(at):
         raise InputError("no event has been read yet, so there is nothing to acknowledge")
@@ -66,8 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    if not arguments.reason.strip():
-        raise InputError("--reason must say what was checked or fixed")
     if arguments.close and (arguments.lift is not None or arguments.policy_version):
         raise InputError("--lift and --policy-version belong to a revalidation, not to --close")
     if arguments.label and not arguments.close:
@@ -90,20 +87,10 @@ def _closable(name: str) -> str:
     return name
 
 
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        raise InputError("this account has no name: say who you are with --by") from None
-
-
 def _experiment(config: Config, name: str | None) -> str | None:
-    from liftwatch.config.section import nearest
-
     if name is None:
         return next(iter(config.experiments)) if len(config.experiments) == 1 else None
-    if name not in config.experiments:
-        raise InputError(f"there is no experiment {name!r}{nearest(name, config.experiments)}")
+    config.experiment(name)
     return name
 
 

@@ -67,12 +67,12 @@ def _add_grafana(group: argparse._ArgumentGroup) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from liftwatch.monitoring.oncall.files import ALERTMANAGER, DASHBOARDS, files
+    from liftwatch.monitoring.oncall.files import ALERTMANAGER, DASHBOARDS, check_replaceable, files
 
     folder, settings = arguments.folder, _settings(arguments)
     texts = files(settings, arguments.dashboards_path or str(folder.resolve() / DASHBOARDS))
     try:
-        _refuse_to_replace(folder / ALERTMANAGER, texts[ALERTMANAGER])
+        check_replaceable(folder / ALERTMANAGER, settings)
         for name, text in texts.items():
             # A webhook's URL is usually its password.
             is_secret = name == ALERTMANAGER and settings.webhooks
@@ -93,13 +93,6 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     return Settings(
         **{each.name: given[each.name] for each in fields(Settings) if each.name in given}
     )
-
-
-def _refuse_to_replace(path: Path, text: str) -> None:
-    """This file has a name that a company's own is likely to have."""
-    header = text.partition("\n")[0].encode()
-    if path.exists() and not path.read_bytes().startswith(header):
-        raise InputError(f"{path} was not written by liftwatch; choose another folder")
 
 
 def _write(path: Path, text: str, mode: int) -> None:

@@ -101,8 +101,5 @@ def _is_replay(arguments: argparse.Namespace) -> bool:
 
 
 def _check_names(arguments: argparse.Namespace, config: Config) -> None:
-    from liftwatch.config.section import nearest
-
     for name in arguments.experiment or ():
-        if name not in config.experiments:
-            raise InputError(f"there is no experiment {name!r}{nearest(name, config.experiments)}")
+        config.experiment(name)

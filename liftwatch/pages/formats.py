@@ -1,4 +1,4 @@
-"""Numbers as people read them. One that is unknown is never shown as zero."""
+"""Numbers and names as people read them. A number that is unknown is never shown as zero."""
 
 from __future__ import annotations
 
@@ -16,6 +16,11 @@ def number(value: float | None, *, signed: bool = False, digits: int = 3) -> str
     magnitude = math.floor(math.log10(abs(value)))
     decimals = 0 if isinstance(value, int) else max(0, digits - 1 - magnitude)
     return f"{value:{'+' if signed else ''},.{decimals}f}"
+
+
+def printable(text: str) -> str:
+    """On one line, and without the codes that a terminal would obey."""
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def percent(share: float | None, *, signed: bool = False, decimals: int = 1) -> str:

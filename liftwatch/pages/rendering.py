@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from functools import cache
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from liftwatch.pages.formats import number, percent
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 @cache
 def environment(package: str) -> jinja2.Environment:
     """Templates from the `templates` folder of `package`, beside the shared ones."""
+    import jinja2  # `status` needs only this package's formats.
+
     loaders = [jinja2.PackageLoader(package), jinja2.PackageLoader("liftwatch.pages")]
     pages = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),

@@ -213,19 +213,3 @@ _KINDS = (
 )
 
 CATALOGUE: dict[str, AlertKind] = {kind.name: kind for kind in _KINDS}
-
-REVALIDATION_REASONS = {
-    "policy_version": "a policy version that was not validated is being served",
-    "treatment_version": "a treatment has a new version",
-    "eligibility_rule": "a new eligibility rule is in use",
-    "channel": "a new channel is in use",
-    "feature_set": "a feature has appeared or vanished",
-    "margin": "the configured margin has changed",
-    "cost": "the mean cost of a treatment has changed",
-    "drift": "features, scores or actions have drifted",
-    "population": "decisions are made for units outside the validated range",
-    "lift_decay": "recent lift is below half of the validated lift",
-    "guardrail_breach": "a guardrail was breached",
-    "age": "the last validation is too old",
-}
-"""The values of `RevalidationDue`'s label `reason`."""

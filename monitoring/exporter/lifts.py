@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from liftwatch.config.experiments import NET_CONTRIBUTION
+from liftwatch.monitoring.explain.study import Document
 from liftwatch.monitoring.exporter import series
+from liftwatch.monitoring.exporter.breakdowns import breakdown_samples
 from liftwatch.monitoring.exporter.series import Sample, seconds
-from liftwatch.monitoring.report.verdict import leading
-from liftwatch.monitoring.results import Document
+from liftwatch.monitoring.results import leading
 from liftwatch.monitoring.view import View
 
 
@@ -20,6 +21,7 @@ def lift_samples(view: View) -> Iterator[Sample]:
         for arm in view.config.experiments[name].treatment_arms:
             yield Sample(series.COMPARISON, {"experiment": name, "arm": arm}, 1)
         yield from _experiment({"experiment": name}, experiment)
+        yield from breakdown_samples({"experiment": name}, experiment)
 
 
 def _experiment(labels: dict[str, str], experiment: Document) -> Iterator[Sample]:

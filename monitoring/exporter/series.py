@@ -1,4 +1,4 @@
-"""Every series about the whole deployment, except those of actions and segments."""
+"""Every series about the whole deployment."""
 
 from __future__ import annotations
 
@@ -30,7 +30,9 @@ CHECKED = Series(
     "liftwatch_sources_checked_timestamp_seconds",
     "When the ends of the source topics were last looked up, as far as that has been joined.",
 )
-LAG = Series("liftwatch_source_lag_records", "Records of a topic that are still to be read.")
+LAG = Series(
+    "liftwatch_source_lag_records", "Records still to be read, if that was lately checked."
+)
 NEWEST = Series(
     "liftwatch_source_newest_event_timestamp_seconds", "The newest valid event time in a topic."
 )
@@ -71,6 +73,30 @@ MEAN = Series("liftwatch_metric_mean", "The weighted mean per matured decision."
 LIFT = Series("liftwatch_lift", "The arm's mean less the control's, with its 95% bounds.")
 RELATIVE_LIFT = Series(
     "liftwatch_relative_lift_ratio", "Lift as a share of the control's mean, with its 95% bounds."
+)
+
+ACTION_SHARE = Series(
+    "liftwatch_action_share_ratio", "The share of an arm's matured decisions that got the action."
+)
+OBSERVED_LIFT = Series(
+    "liftwatch_action_observed_lift_ratio",
+    "Descriptive: it moves with the action's audience. Never page.",
+)
+AUC = Series(
+    "liftwatch_action_auc", "How well the score ranks outcomes among those who got the action."
+)
+CAUSAL_LIFT = Series(
+    "liftwatch_action_causal_lift", "The primary metric's lift from the action, by its own holdout."
+)
+STORY = Series("liftwatch_action_story_info", "The story that the action's evidence supports.")
+SEGMENT_LIFT = Series(
+    "liftwatch_segment_relative_lift_ratio",
+    "Lift in a group, with bounds that hold for all groups at once.",
+)
+TREATED = Series("liftwatch_segment_treatment_ratio", "The share of a group that is treated.")
+FINDINGS = Series("liftwatch_segment_findings", "How many findings a group has.")
+OMITTED = Series(
+    "liftwatch_explain_omitted_series", "The action and segment series that the cap leaves out."
 )
 
 

@@ -9,32 +9,36 @@ from liftwatch.monitoring.alerts import Alert, GuardrailReading
 from liftwatch.monitoring.exporter import series
 from liftwatch.monitoring.exporter.series import Sample, seconds
 from liftwatch.monitoring.view import View
-from liftwatch.snapshot import Snapshot
 from liftwatch.tables.counts import EVENTS
+from liftwatch.tables.labels import OTHER
+from liftwatch.times import WEEK, Micros
 
 MAX_LABEL_VALUES = 20
 """For each kind of alert in an experiment, where a label comes from events."""
 _FROM_EVENTS = ("feature", "action")
-OTHER = "(other)"
 
 
 def urgent_samples(view: View) -> Iterator[Sample]:
-    yield from _sources(view.snapshot)
+    yield from _sources(view)
     yield from _alerts(view.assessment.every_alert)
     for name in view.config.experiments:
         yield Sample(series.UNTRUSTED, {"experiment": name}, bool(view.assessment.untrusted[name]))
         yield Sample(series.PAUSED, {"experiment": name}, name in view.pauses)
         for reading in view.assessment.guardrails[name]:
-            yield from _guardrail(name, reading)
+            yield from _guardrail(name, reading, view.snapshot.newest)
 
 
-def _sources(snapshot: Snapshot) -> Iterator[Sample]:
-    checked = min((state.checked_at for state in snapshot.sources), default=None)
-    yield Sample(series.CHECKED, {}, seconds(checked))
+def _sources(view: View) -> Iterator[Sample]:
+    snapshot = view.snapshot
+    yield Sample(series.CHECKED, {}, seconds(view.checked_at))
     for topic in dict.fromkeys(state.topic for state in snapshot.sources):
         labels = {"topic": topic}
         states = [state for state in snapshot.sources if state.topic == topic]
-        lags = [state.lag for state in states if state.lag is not None]
+        lags = [
+            state.lag
+            for state in states
+            if state.lag is not None and view.is_recent(state.checked_at)
+        ]
         gaps = (gap for gap in snapshot.gaps if gap.topic == topic)
         yield Sample(series.LAG, labels, sum(lags) if len(lags) == len(states) else None)
         yield Sample(series.NEWEST, labels, seconds(max(state.newest for state in states)))
@@ -43,11 +47,13 @@ def _sources(snapshot: Snapshot) -> Iterator[Sample]:
         yield Sample(series.EVENTS, {"fate": fate, "reason": reason or ""}, count)
 
 
-def _guardrail(experiment: str, reading: GuardrailReading) -> Iterator[Sample]:
+def _guardrail(experiment: str, reading: GuardrailReading, present: Micros) -> Iterator[Sample]:
     labels = {"experiment": experiment, "metric": reading.metric, "arm": reading.arm}
     tier = labels | {"tier": reading.tier}
     yield Sample(series.EVIDENCE, tier, reading.evidence)
-    yield Sample(series.RATIO, tier, reading.ratio)
+    # The early ratio is that of the week before the last event.
+    is_past = reading.tier == "early" and (reading.times + WEEK < present).all()
+    yield Sample(series.RATIO, tier, None if is_past else reading.ratio)
     yield Sample(series.LIMIT, tier, reading.limit)
     if reading.events:
         for side, count in zip(("control", "treated"), reading.events, strict=True):

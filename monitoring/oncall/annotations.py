@@ -14,6 +14,7 @@ _SIZE_FORMATS = {
     "seconds": "humanizeDuration",
     "number": 'printf "%.6g"',
 }
+_EXPERIMENT = "experiment={{ $labels.experiment | urlquery }}"
 
 WithSize = Callable[[Rule, str], str]
 """Wraps template text so that it is shown only if the rule's alert has a size, as `$size`."""
@@ -21,22 +22,26 @@ WithSize = Callable[[Rule, str], str]
 
 def annotate(rule: Rule, settings: Settings, since: str, with_size: WithSize) -> dict[str, str]:
     """Go templates. Prometheus and Grafana differ in how they find `since` and the size."""
-    experiment = "experiment={{ $labels.experiment | urlquery }}"
-    dashboard = "?var-job={{ $labels.job | urlquery }}"
-    if "experiment" in rule.labels:
-        dashboard = f"{settings.dashboard_url('experiment')}{dashboard}&var-{experiment}"
-        dashboard += "&var-arm={{ $labels.arm | urlquery }}" if "arm" in rule.labels else ""
-        query = f"?{experiment}"
-    else:
-        dashboard, query = settings.dashboard_url("pipeline") + dashboard, ""
+    query = f"?{_EXPERIMENT}" if "experiment" in rule.labels else ""
     own = rule.kind and _description(rule, rule.kind, since, with_size)
-    return {
+    annotations = {
         "summary": rule.summary,
         "description": own or rule.description,
-        "dashboard_url": dashboard,
         "runbook_url": _runbook_url(rule, settings, query),
-        **({} if rule.service_is_down else {"status_url": f"{settings.liftwatch_url}/{query}"}),
     }
+    if not rule.in_any_job:
+        annotations["dashboard_url"] = _dashboard_url(rule, settings)
+        if not rule.service_is_down:
+            annotations["status_url"] = f"{settings.liftwatch_url}/{query}"
+    return annotations
+
+
+def _dashboard_url(rule: Rule, settings: Settings) -> str:
+    job = "?var-job={{ $labels.job | urlquery }}"
+    if "experiment" not in rule.labels:
+        return settings.dashboard_url("pipeline") + job
+    arm = "&var-arm={{ $labels.arm | urlquery }}" if "arm" in rule.labels else ""
+    return f"{settings.dashboard_url('experiment')}{job}&var-{_EXPERIMENT}{arm}"
 
 
 def _description(rule: Rule, kind: AlertKind, since: str, with_size: WithSize) -> str:

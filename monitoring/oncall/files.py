@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import json
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import walk_tree
 
+from liftwatch.errors import InputError
 from liftwatch.monitoring.oncall import grafana, prometheus, runbooks
 from liftwatch.monitoring.oncall.dashboards import dashboards
-from liftwatch.monitoring.oncall.settings import OWN_DATASOURCE, Settings
+from liftwatch.monitoring.oncall.settings import OWN_DATASOURCE, RECEIVERS, Settings
 
 RULES = "prometheus/liftwatch.rules.yaml"
 ALERTMANAGER = "alertmanager/alertmanager.yaml"
@@ -45,6 +48,24 @@ def files(settings: Settings, dashboards_path: str) -> dict[str, str]:
         },
         **{f"runbooks/{name}.md": runbooks.markdown(name) for name in runbooks.names()},
     }
+
+
+def check_replaceable(path: Path, settings: Settings) -> None:
+    """Alertmanager's file may be a company's own, or hold the only copy of its webhooks."""
+    if not path.exists():
+        return
+    if not (earlier := path.read_bytes()).startswith(HEADER.encode()):
+        raise InputError(f"{path} was not written by liftwatch; choose another folder")
+    try:
+        receivers = YAML(typ="safe").load(earlier)["receivers"]
+    except (YAMLError, KeyError, TypeError):
+        raise InputError(f"{path} has been changed and cannot be read; move it away") from None
+    for name in (each["name"] for each in receivers if len(each) > 1):
+        if name in RECEIVERS and name not in settings.webhooks:
+            raise InputError(
+                f"{path} has a {name} receiver that would be lost: "
+                f"give --{name}-webhook again, or delete the file"
+            )
 
 
 def _yaml(document: dict[str, Any]) -> str:

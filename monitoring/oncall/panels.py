@@ -1,4 +1,4 @@
-"""The few kinds of panel that the dashboards are made of, and the shape of their queries."""
+"""The few kinds of panel that the dashboards are made of."""
 
 from __future__ import annotations
 
@@ -12,34 +12,16 @@ from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from liftwatch.monitoring.exporter import series
+from liftwatch.monitoring.oncall.queries import TRUSTED, UNTRUSTED, marked
 
 Panel = stat.Panel | table.Panel | text.Panel | timeseries.Panel
-
-JOB = 'job="$job"'
-EXPERIMENT = f'{JOB}, experiment="$experiment"'
-TRUSTED, UNTRUSTED = "trusted", "UNTRUSTED"
 
 
 class Column(NamedTuple):
     title: str
+    """Empty to show the labels alone."""
     expression: str
     unit: str = "short"
-
-
-def one(name: str, matchers: str, by: str = "") -> str:
-    """Every replica exports the whole deployment's figures, so they are never added up."""
-    return f"max by ({by}) ({name}{{{matchers}}})"
-
-
-def marked(expression: str) -> str:
-    """Give lifts, which must have the label `experiment`, the label `trust`."""
-    flag = one(series.UNTRUSTED.name, JOB, "experiment")
-    marks = (
-        f'label_replace({flag} == 1, "trust", "{UNTRUSTED}", "", "")'
-        f' or label_replace(1 - {flag} == 1, "trust", "{TRUSTED}", "", "")'
-    )
-    return f"({expression}) * on (experiment) group_left (trust) ({marks})"
 
 
 def instant(expression: str) -> prometheus.Dataquery:
@@ -98,7 +80,7 @@ def grid(
         panel.with_target(instant(column.expression).format(PromQueryFormat.TABLE).ref_id(name))
         panel.override_by_name(column.title, _properties({"unit": column.unit}))
     layout = {
-        "excludeByName": {"Time": True},
+        "excludeByName": {"Time": True} | {field: True for field in titles if not titles[field]},
         "indexByName": {name: place for place, name in enumerate([*labels, *titles])},
         "renameByName": titles,
     }

@@ -38,28 +38,27 @@ def _with_size(rule: Rule, text: str) -> str:
 
 
 def alertmanager_config(settings: Settings) -> dict[str, Any]:
+    """Each route is whole and takes only our alerts, so that it can be copied into another tree."""
+    routes = [
+        _route("heartbeat", "none", wait="0s", interval="1m", repeat="1m"),
+        _route("page", "page", wait="5s", interval="30s", repeat="4h"),
+        _route("ticket", "ticket", wait="2m", interval="30m", repeat="24h"),
+    ]
     return {
-        "route": {
-            "receiver": "ticket",
-            # One notification for all the metrics, arms or features of one trouble.
-            "group_by": ["job", "alertname", "experiment"],
-            "group_wait": "2m",
-            "group_interval": "30m",
-            "repeat_interval": "24h",
-            "routes": [
-                _route("heartbeat", _named("Watchdog"), wait="0s", interval="1m", repeat="1m"),
-                _route("page", 'severity="page"', wait="5s", interval="30s", repeat="4h"),
-            ],
-        },
+        "route": {"receiver": "ticket", "routes": routes},
         "receivers": [_receiver(name, settings.webhooks.get(name)) for name in RECEIVERS],
         "inhibit_rules": _inhibitions(),
     }
 
 
-def _route(receiver: str, matcher: str, *, wait: str, interval: str, repeat: str) -> dict[str, Any]:
+def _route(
+    receiver: str, severity: str, *, wait: str, interval: str, repeat: str
+) -> dict[str, Any]:
     return {
         "receiver": receiver,
-        "matchers": [matcher],
+        "matchers": [_named(".+"), f'severity="{severity}"'],
+        # One notification for all the metrics, arms or features of one trouble.
+        "group_by": ["job", "alertname", "experiment"],
         "group_wait": wait,
         "group_interval": interval,
         "repeat_interval": repeat,

@@ -45,6 +45,8 @@ class Rule:
     """For one of liftwatch's own alerts. Then the expression's value is when it began."""
     service_is_down: bool = False
     """So its links must not lead to the service."""
+    in_any_job: bool = False
+    """So it has no label `job`, and no dashboard or status page."""
 
     @property
     def alert_name(self) -> str:
@@ -89,7 +91,7 @@ def recording_rules(settings: Settings) -> dict[str, str]:
             f"(last_over_time({SIZE}{{{jobs}}}[3h]) and {SINCE} > 0 unless {started})",
         ),
         REDIS_FULL: _either(
-            f"max by (job) (max_over_time({full}[1m])) > 0",
+            f"max by (job) (max_over_time({full}[2m])) > 0",
             f"({REDIS_FULL}{{{jobs}}} unless on (job) {SEEING} == 1)",
         ),
     }
@@ -113,13 +115,15 @@ def _repeated(kind: AlertKind, jobs: str) -> Rule:
 
 
 def _about_itself(settings: Settings, jobs: str) -> list[Rule]:
+    every_job = _either(*(_for_job(1, job) for job in settings.jobs))
     deployments = f"count by (job, deployment) ({series.SEEING.name}{{{jobs}}})"
     errors = f"rate(liftwatch_worker_errors_total{{{jobs}}}[5m])"
     return [
         Rule(
             "CannotSee",
             "page",
-            f"1 - max by (job) ({SEEING}{{{jobs}}}) > 0",
+            # This also fires in Grafana when Prometheus lacks the recording rules.
+            f"({every_job})\nunless on (job) {SEEING}{{{jobs}}} == 1",
             "liftwatch cannot see, so harm would go unnoticed.",
             "No worker of job {{ $labels.job }} is reporting on fresh events, for any experiment. "
             "Check the workers, then Redis, then Kafka. Alerts that were firing are held.",
@@ -162,7 +166,7 @@ def _about_itself(settings: Settings, jobs: str) -> list[Rule]:
         Rule(
             "Watchdog",
             "none",
-            _either(*(_for_job(1, job) for job in settings.jobs)),
+            every_job,
             "This always fires, to prove that alerts get through.",
             "If it stops, no page about job {{ $labels.job }} can reach anyone.",
             service_is_down=True,
@@ -186,6 +190,7 @@ def _about_deciders() -> list[Rule]:
             "Over 1% of the requests for experiment {{ $labels.experiment }} have had a fallback, "
             "for 15 minutes.",
             wait=15 * MINUTE,
+            in_any_job=True,
         ),
         Rule(
             "UnloggedDecisions",
@@ -193,6 +198,7 @@ def _about_deciders() -> list[Rule]:
             "sum(increase(liftwatch_decider_unlogged_decisions_total[1h])) > 0",
             "Decisions were served but could not be logged.",
             "In the last hour, some did not reach Kafka. They are in no lift or guardrail.",
+            in_any_job=True,
         ),
     ]
 

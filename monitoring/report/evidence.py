@@ -14,6 +14,7 @@ from liftwatch.monitoring.explain.actions import actions_in_detail
 from liftwatch.monitoring.explain.study import Document, Study, side_of
 from liftwatch.monitoring.report import verdict
 from liftwatch.monitoring.report.figures import Scale
+from liftwatch.monitoring.results import leading
 from liftwatch.tables.alerts import VERSION_FIELDS, VERSIONS
 from liftwatch.tables.counts import DECISIONS, MATURITY
 from liftwatch.tables.moments import ALL, FIRST
@@ -38,7 +39,7 @@ class Evidence:
         self._slice = FIRST if self.first_only else ALL
 
     def figures(self, metric: str, arm: str) -> Document:
-        return verdict.leading(self.results, metric, arm)
+        return leading(self.results, metric, arm)
 
     def with_arm(self, name: str, arm: str) -> str:
         return f"{name}, {arm}" if len(self.arms) > 1 else name

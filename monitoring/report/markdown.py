@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from liftwatch.monitoring.report import blocks
 from liftwatch.monitoring.report.figures import in_words
+from liftwatch.pages.formats import printable
 
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|#&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?![\d.])"
@@ -56,5 +57,4 @@ def _table(table: blocks.Table) -> str:
 
 
 def _text(text: str) -> str:
-    printable = "".join(each if each.isprintable() else " " for each in text).strip()
-    return _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", printable))
+    return _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", printable(text).strip()))

@@ -27,16 +27,15 @@ _SECTIONS = {
     "versions": ("Versions", breakdowns.versions),
     "terms": ("What was measured", terms.terms),
 }
-NAMES = tuple(_SECTIONS)
 
 
 def sections(evidence: Evidence, only: Collection[str] | None = None) -> list[Section]:
     """One that has nothing to say is left out."""
-    chosen = (_SECTIONS[name] for name in NAMES if only is None or name in only)
+    chosen = (each for name, each in _SECTIONS.items() if only is None or name in only)
     return [Section(title, blocks) for title, write in chosen if (blocks := list(write(evidence)))]
 
 
 def html(view: View, name: str, only: Collection[str] | None = None) -> Markup:
-    """For a page that extends `base.html`. `only` picks among `NAMES`."""
+    """For a page that extends `base.html`. `only` names the sections wanted."""
     found = sections(Evidence(view, name), only)
     return Markup(pages.render(__package__, "sections.html", sections=found))

@@ -10,6 +10,7 @@ from liftwatch.config import Experiment
 from liftwatch.config.experiments import NET_CONTRIBUTION
 from liftwatch.monitoring.explain.study import Document, side_of
 from liftwatch.monitoring.report.figures import Scale
+from liftwatch.monitoring.results import leading
 
 if TYPE_CHECKING:
     from liftwatch.monitoring.view import View
@@ -32,14 +33,7 @@ def verdicts(view: View, name: str) -> dict[str, Verdict]:
     return {arm: _verdict(experiment, results, arm) for arm in experiment.treatment_arms}
 
 
-def leading(results: Document, metric: str, arm: str) -> Document:
-    """An arm's figures, on the comparison that is still randomised."""
-    by_arm = results[NET_CONTRIBUTION] if metric == NET_CONTRIBUTION else results["metrics"][metric]
-    figures: Document = by_arm[arm]
-    return {**figures, **figures.get(results["leads_with"], {})}
-
-
-def deciding_metric(experiment: Experiment, results: Document) -> str:
+def _deciding_metric(experiment: Experiment, results: Document) -> str:
     """Money net of costs where that is known, and otherwise the primary metric."""
     return NET_CONTRIBUTION if results[NET_CONTRIBUTION] else experiment.primary
 
@@ -60,7 +54,7 @@ def _verdict(experiment: Experiment, results: Document, arm: str) -> Verdict:
     if doubts:
         return Verdict(REVALIDATE, doubts)
 
-    metric = deciding_metric(experiment, results)
+    metric = _deciding_metric(experiment, results)
     figures, scale = leading(results, metric, arm), Scale.of(experiment, metric)
     if side_of(figures["lift"]) == scale.better:
         return Verdict(KEEP, [f"It improves {scale.label} by more than chance can explain."])
@@ -79,7 +73,7 @@ def _verdict(experiment: Experiment, results: Document, arm: str) -> Verdict:
 
 
 def _losses(experiment: Experiment, results: Document, arm: str) -> Iterator[str]:
-    metric = deciding_metric(experiment, results)
+    metric = _deciding_metric(experiment, results)
     scale = Scale.of(experiment, metric)
     if side_of(leading(results, metric, arm)["lift"]) == -scale.better:
         yield f"It worsens {scale.label} by more than chance can explain."

@@ -20,6 +20,12 @@ WATCHED = COUPON | {
 }
 
 
+def test_a_blank_reason_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["ack", "-c", "liftwatch.yaml", "--reason", " "])
+    assert "argument --reason" in capsys.readouterr().err
+
+
 def test_a_person_closes_a_page_and_revalidates(tmp_path, kafka, redis_server, unique_name, capsys):
     world = World(8)
     world.unit += 1
@@ -73,7 +79,6 @@ def test_a_person_closes_a_page_and_revalidates(tmp_path, kafka, redis_server, u
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--reason", " "], "--reason must say"),
         (["cupon"], "did you mean 'coupon'"),
         (["--close", "GuardrailBreech"], "did you mean 'GuardrailBreach'"),
         (["--close", "RevalidationDue"], "without --close"),

@@ -11,7 +11,7 @@ from liftwatch.monitoring.exporter.urgent import MAX_LABEL_VALUES
 from liftwatch.monitoring.view import Blind
 from liftwatch.pauses import Switch
 from liftwatch.snapshot import SourceState
-from liftwatch.times import NEVER, SECOND
+from liftwatch.times import HOUR, NEVER, SECOND
 from tests.support.servers import eventually
 from tests.support.story import micros
 from tests.support.views import harmed_shop, samples, shop_view, values, with_alerts
@@ -21,6 +21,10 @@ AWKWARD = 'a "quoted" \\ name\n{x="1"} é'
 
 def scrape(view):
     return Exporter(patience_seconds=None).scrape(view).decode()
+
+
+def an_hour_later(view):
+    return replace(view, snapshot=replace(view.snapshot, taken_at=view.snapshot.taken_at + HOUR))
 
 
 def drift(feature, day, **fields):
@@ -89,6 +93,24 @@ def test_a_topic_has_no_lag_while_that_of_a_partition_is_unknown():
     assert not samples(text, "liftwatch_sources_checked_timestamp_seconds")
 
 
+def test_a_lag_that_has_not_been_checked_lately_is_not_zero():
+    view = harmed_shop()
+    assert values(scrape(view), "liftwatch_source_lag_records") == [0, 0]
+
+    text = scrape(an_hour_later(view))
+
+    assert not samples(text, "liftwatch_source_lag_records")
+    assert samples(text, "liftwatch_sources_checked_timestamp_seconds")
+
+
+def test_an_early_ratio_does_not_outlive_its_week():
+    view = harmed_shop()
+    silent = replace(view, snapshot=replace(view.snapshot, newest_assignment=micros(28)))
+
+    assert samples(scrape(view), "liftwatch_guardrail_ratio", tier="early")
+    assert not samples(scrape(silent), "liftwatch_guardrail_ratio", tier="early")
+
+
 def test_a_blind_worker_exports_only_that_it_cannot_see():
     exporter, view = Exporter(patience_seconds=None), harmed_shop()
     exporter.scrape(view)
@@ -147,6 +169,17 @@ def test_slow_lifts_do_not_hold_up_an_alert(monkeypatch):
     assert 1 in values(early, "liftwatch_alert_firing", alert="GuardrailBreach")
     assert not samples(early, "liftwatch_lift")
     eventually(lambda: samples(exporter.scrape(view).decode(), "liftwatch_lift"))
+
+
+def test_lifts_from_before_an_outage_are_not_served_after_it(monkeypatch):
+    exporter, view, may_finish = Exporter(patience_seconds=0), harmed_shop(), threading.Event()
+    eventually(lambda: samples(exporter.scrape(view).decode(), "liftwatch_lift"))
+    monkeypatch.setattr(exposition, "lift_samples", lambda view: may_finish.wait() and [])
+
+    text = exporter.scrape(an_hour_later(view)).decode()
+    may_finish.set()
+
+    assert not samples(text, "liftwatch_lift")
 
 
 def test_a_fault_in_the_lifts_removes_them_and_keeps_the_alerts(monkeypatch, caplog):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from liftwatch.monitoring.explain.segments import segments
-from liftwatch.monitoring.explain.series import MAX_SERIES, series
+from liftwatch.monitoring.exporter.breakdowns import MAX_SERIES, breakdown_samples
 from tests.support.offers import NAME, OFFERS, covers, population, studies_of, study_of, view_of
 
 REGIONS = [f"region {number}" for number in range(20)]
@@ -92,11 +92,12 @@ def test_series_stay_within_the_cap_and_count_the_rest():
         accept=chance.random(len(people)) < 0.5,
     )
     view = view_of(people, segments={"region": {"values": regions}})
-    samples = [sample for family in series(view) for sample in family.samples]
+    results = view.document["experiments"][NAME]
+    samples = list(breakdown_samples({}, results))
 
-    assert len(view.document["experiments"][NAME]["actions"]) == 251
+    assert len(results["actions"]) == 251
     assert 400 < len(samples) <= MAX_SERIES
-    assert len({(each.name, *each.labels.items()) for each in samples}) == len(samples)
+    assert len({(each.series, *each.labels.items()) for each in samples}) == len(samples)
     assert len({each.labels["action"] for each in samples if "action" in each.labels}) == 50
-    assert samples[-1].name == "liftwatch_explain_omitted_series"
+    assert samples[-1].series.name == "liftwatch_explain_omitted_series"
     assert samples[-1].value > 1000

@@ -5,7 +5,6 @@ import re
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
-from string import Template
 
 import pytest
 from msgspec import structs
@@ -14,6 +13,7 @@ from ruamel.yaml import YAML
 from liftwatch.monitoring.alerts import CATALOGUE, Alert
 from liftwatch.monitoring.oncall import runbooks
 from liftwatch.monitoring.oncall.files import DASHBOARDS, GRAFANA_RULES, RULES
+from liftwatch.monitoring.oncall.rules import SINCE
 from liftwatch.service.web import serve
 from liftwatch.times import now
 from scripts.servers import Prometheus
@@ -21,7 +21,7 @@ from tests.support.servers import eventually, installed
 from tests.support.story import micros
 from tests.support.views import harmed_shop, with_alerts
 
-VARIABLES = {"job": "liftwatch", "experiment": "coupon", "arm": "policy", "__rate_interval": "1m"}
+VARIABLES = {"job": "liftwatch", "experiment": "coupon", "arm": "policy"}
 SIZES = {"ratio": "0.25", "share": "25%", "seconds": "250ms", "number": "0.25"}
 ONE_OF_EACH = [
     Alert(
@@ -53,7 +53,7 @@ def prometheus(provisioned, tmp_path_factory):
         urls = [running.enter_context(serve("127.0.0.1:0", look, lambda: None)) for _ in "ab"]
         targets = {"targets": [url.removeprefix("http://") for url in urls]}
         config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "1s", "evaluation_interval": "500ms"},
             "rule_files": [provisioned / RULES],
             "scrape_configs": [{"job_name": "liftwatch", "static_configs": [targets]}],
         }
@@ -71,8 +71,19 @@ def boards(provisioned):
     }
 
 
+def filled_in(expression, **changes):
+    """As Grafana's format `doublequote` does it. Any other use of a variable stays, and fails."""
+    values = {name: text.replace('"', r"\"") for name, text in (VARIABLES | changes).items()}
+    return re.sub(r"\$\{(\w+):doublequote}", lambda found: f'"{values[found[1]]}"', expression)
+
+
 def ask(prometheus, expression):
-    return prometheus.query(Template(expression).substitute(VARIABLES))
+    return prometheus.query(filled_in(expression))
+
+
+def query_of(board, title, place=0):
+    [panel] = (each for each in board["panels"] if each["title"] == title)
+    return panel["targets"][place]["expr"]
 
 
 def test_every_panel_has_data_and_the_labels_that_it_shows(prometheus, boards):
@@ -100,18 +111,67 @@ def test_every_variable_has_the_value_that_links_give_it(prometheus, boards):
 
 def test_two_replicas_double_nothing(prometheus, boards):
     policy = harmed_shop().document["experiments"]["coupon"]["metrics"]["revenue"]["policy"]
-    queries = {
-        panel["title"]: panel["targets"][0]["expr"] for panel in boards["experiment"]["panels"]
-    }
 
     def shown(title, label):
-        found = ask(prometheus, queries[title])
+        found = ask(prometheus, query_of(boards["experiment"], title))
         return {series["metric"].get(label): float(series["value"][1]) for series in found}
 
     lifts = shown("Policy lift on the primary metric", "bound")
     assert lifts == pytest.approx(policy["relative_lift"])
     assert shown("Decisions", "arm")["policy"] == policy["matured"]
     assert shown("Pages", "") == {None: sum(each.kind.severity == "page" for each in ONE_OF_EACH)}
+
+
+@pytest.mark.parametrize(
+    ("board", "title"),
+    [
+        ("fleet", "Pages"),
+        ("fleet", "Untrusted lifts"),
+        ("experiment", "Lift"),
+        ("pipeline", "Offsets lost to retention"),
+    ],
+)
+def test_a_tile_shows_trouble_but_not_health_while_liftwatch_cannot_see(
+    boards, evaluate, board, title
+):
+    names = "liftwatch_lift_untrusted", "liftwatch_source_lost_offsets", SINCE
+    labels = '{job="liftwatch",experiment="coupon",severity="page"}'
+    for seeing, trouble, shown in (1, 0, {"{}": 0}), (0, 0, {}), (0, 1, {"{}": 1}):
+        series = {name + labels: f"{trouble}x5" for name in names}
+        series['liftwatch:seeing{job="liftwatch"}'] = f"{seeing}x5"
+        evaluate(series, filled_in(query_of(boards[board], title)), shown)
+
+
+def test_a_name_with_quotation_marks_finds_its_series(boards, evaluate):
+    name = """Mother's "day" $sale"""
+    series = {f'liftwatch_paused{{job="liftwatch",experiment={json.dumps(name)}}}': "1x5"}
+    query = filled_in(query_of(boards["experiment"], "Policy"), experiment=name)
+    evaluate(series, query, {"{}": 1})
+
+
+def test_an_experiment_without_a_lift_yet_is_in_the_fleet(boards, evaluate):
+    series = {
+        f'liftwatch_{name}{{job="liftwatch",experiment="new",{labels}}}': f"{value}x5"
+        for name, labels, value in [
+            ("lift_untrusted", "", 0),
+            ("experiment_info", 'metric="sales"', 1),
+            ("comparison_info", 'arm="policy"', 1),
+            ("matured_decisions", 'metric="sales",arm="policy"', 0),
+            ("matured_decisions", 'metric="sales",arm="holdout"', 0),
+        ]
+    }
+    query = query_of(boards["fleet"], "Policy lift on each primary metric", -1)
+    row = '{experiment="new",metric="sales",arm="policy",trust="trusted"}'
+    evaluate(series, filled_in(query), {row: 0})
+
+
+def test_rates_need_only_a_scrape_a_minute_and_replicas_are_not_added(boards, evaluate):
+    series = {
+        f'liftwatch_events_total{{job="liftwatch",instance="{name}",fate="late"}}': "0+120x5"
+        for name in "ab"
+    }
+    query = filled_in(query_of(boards["pipeline"], "Events by fate"))
+    evaluate(series, query, {'{fate="late"}': 2})
 
 
 def test_panels_fit_side_by_side(boards):

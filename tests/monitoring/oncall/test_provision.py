@@ -76,6 +76,17 @@ def test_a_webhook_is_kept_from_other_users_and_from_the_output(tmp_path, capsys
     assert "s3cret" not in capsys.readouterr().out
 
 
+def test_a_second_run_does_not_drop_the_pager(tmp_path, capsys):
+    main(["provision", str(tmp_path), "--page-webhook", "https://pager.example/s3cret"])
+    before = texts(tmp_path)
+
+    assert main(["provision", str(tmp_path), "--job", "bank"]) == 2
+
+    assert "give --page-webhook again" in capsys.readouterr().err
+    assert texts(tmp_path) == before
+    assert main(["provision", str(tmp_path), "--page-webhook", "https://pager.example/new"]) == 0
+
+
 def test_a_companys_own_alertmanager_config_is_not_replaced(tmp_path, capsys):
     own = tmp_path / ALERTMANAGER
     own.parent.mkdir()

@@ -12,7 +12,7 @@ from liftwatch.cli import main
 from liftwatch.deciding.decision import FALLBACKS, Reason
 from liftwatch.monitoring.alerts import CATALOGUE
 from liftwatch.monitoring.oncall.files import ALERTMANAGER, GRAFANA_RULES, RULES
-from liftwatch.monitoring.oncall.rules import FALLBACK_REASONS
+from liftwatch.monitoring.oncall.rules import FALLBACK_REASONS, REDIS_FULL
 from tests.support.servers import eventually
 
 
@@ -38,25 +38,32 @@ def test_the_rule_about_fallbacks_knows_exactly_their_reasons():
     assert {each for each in Reason if re.fullmatch(FALLBACK_REASONS, each.value)} == FALLBACKS
 
 
-def test_each_of_several_jobs_is_blind_by_itself(promtool, tmp_path):
+def test_each_of_several_jobs_is_blind_by_itself(evaluate, tmp_path):
     main(["provision", str(tmp_path), "--job", "shop.eu", "--job", "bank", "--blind-after", "0s"])
-    case = {
-        "interval": "1m",
-        "input_series": [
-            {"series": f'liftwatch_{name}{{job="shop.eu"}}', "values": values}
-            for name, values in [("seeing", "1x5"), ("sources_checked_timestamp_seconds", "0+1x5")]
-        ],
-        "promql_expr_test": [
-            {
-                "expr": 'sum by (job) (ALERTS{alertname="LiftwatchCannotSee"})',
-                "eval_time": "5m",
-                "exp_samples": [{"labels": '{job="bank"}', "value": 1}],
-            }
-        ],
+    series = {
+        'liftwatch_seeing{job="shop.eu"}': "1x5",
+        'liftwatch_sources_checked_timestamp_seconds{job="shop.eu"}': "0+1x5",
     }
-    (tmp_path / "case.yaml").write_text(json.dumps({"rule_files": [RULES], "tests": [case]}))
+    blind = 'sum by (job) (ALERTS{alertname="LiftwatchCannotSee"})'
+    evaluate(series, blind, {'{job="bank"}': 1}, [RULES])
 
-    assert "SUCCESS" in succeeds(promtool, "test", "rules", tmp_path / "case.yaml")
+
+def test_grafana_cannot_see_where_prometheus_lacks_the_recording_rules(provisioned, evaluate):
+    rules = {rule["title"]: rule for rule in rules_in(provisioned / GRAFANA_RULES)}
+    blind = rules["LiftwatchCannotSee"]["data"][0]["model"]["expr"]
+    evaluate({'liftwatch_seeing{job="liftwatch"}': "1x5"}, blind, {'{job="liftwatch"}': 1})
+
+
+def test_a_full_redis_still_pages_when_a_scrape_is_late(provisioned, evaluate):
+    [full] = (r["expr"] for r in rules_in(provisioned / RULES) if r.get("record") == REDIS_FULL)
+    paused = 'liftwatch_worker_paused{job="liftwatch",cause="redis_full"}'
+    evaluate({paused: "1x3 _"}, full, {'{job="liftwatch"}': 1}, at="4m30s")
+
+
+def test_an_alert_without_a_job_has_no_link_that_needs_one(provisioned):
+    rules = {rule.get("alert"): rule for rule in rules_in(provisioned / RULES)}
+    for name in ("LiftwatchDeciderFallbacks", "LiftwatchUnloggedDecisions"):
+        assert rules[name]["annotations"].keys() == {"summary", "description", "runbook_url"}
 
 
 def test_grafana_has_the_same_rules_and_only_one_of_the_two_sends_them(provisioned, tmp_path):
@@ -98,10 +105,21 @@ def test_grafanas_annotations_parse_as_templates(provisioned, promtool, tmp_path
         (["alertname=LiftwatchCannotSee", "severity=page"], "page"),
         (["alertname=LiftwatchScoreDrift", "severity=ticket"], "ticket"),
         (["alertname=LiftwatchWatchdog", "severity=none"], "heartbeat"),
+        (["alertname=DiskFull", "severity=page"], "company"),
+        (["alertname=DiskFilling", "severity=ticket"], "company"),
     ],
 )
-def test_alerts_are_routed_by_severity(provisioned, amtool, labels, receiver):
-    config = f"--config.file={provisioned / ALERTMANAGER}"
+def test_in_a_companys_tree_our_routes_take_only_our_alerts(
+    provisioned, amtool, tmp_path, labels, receiver
+):
+    ours = YAML(typ="safe").load(provisioned / ALERTMANAGER)
+    merged = {
+        "route": {"receiver": "company", "routes": ours["route"]["routes"]},
+        "receivers": [{"name": "company"}, *ours["receivers"]],
+    }
+    (tmp_path / "merged.yaml").write_text(json.dumps(merged))
+
+    config = f"--config.file={tmp_path / 'merged.yaml'}"
     assert succeeds(amtool, "config", "routes", "test", config, *labels) == receiver
 
 
