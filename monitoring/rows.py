@@ -63,11 +63,9 @@ class Rows:
         return Rows(self._column, self._places[:0])
 
 
-def run_starts(*keys: NDArray[Any]) -> NDArray[np.intp]:
-    """In sorted rows, the places where a run of equal keys begins."""
-    begins = np.ones(len(keys[0]), np.bool_)
-    begins[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
-    return np.flatnonzero(begins)
+def run_starts(ascending: NDArray[Any]) -> NDArray[np.intp]:
+    """The places where a run of equal values begins."""
+    return np.flatnonzero(np.diff(ascending, prepend=ascending[:1] - 1))
 
 
 def distinct(ascending: Times) -> Times:

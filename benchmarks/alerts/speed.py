@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
@@ -29,19 +28,21 @@ def measure() -> Iterator[list[str]]:
     snapshot, seconds, decisions = _joined_with_tallies_timed()
     yield ["Tallies, per decision with 8 features", f"{seconds / decisions * 1e6:.2f} µs"]
     for count in (1, 100):
-        config, fresh = _fleet(snapshot, count)
+        config, fleet = _fleet(snapshot, count)
         records = MemoryRecords()
         assessor, later = Assessor(config, records), snapshot.newest + HOUR
-        one_more_part = partial(_with_newest_sightings_again, fresh())
+        newest = snapshot.newest_assignment
+        parts, one_more_part = fleet.parts, cache(partial(_with_newest_sightings_again, fleet))
         rounds = {
-            "whole history, as in a replay": (assessor, {}),
-            "a round with nothing new": (assessor, {}),
-            "a round with new events on every guardrail": (assessor, {"parts": one_more_part}),
-            "a round at the turn of an hour": (assessor, {"newest_assignment": later}),
-            "a new process, as in `status`": (Assessor(config, records), {}),
+            "whole history, as in a replay": (assessor, parts, newest),
+            "a round with new events on every guardrail": (assessor, one_more_part, newest),
+            "a round with nothing new": (assessor, one_more_part, newest),
+            "a round at the turn of an hour": (assessor, one_more_part, later),
+            "a new process, as in `status`": (Assessor(config, records), parts, newest),
         }
-        for name, (each, changes) in rounds.items():
-            unmerged, started = replace(fresh(), **changes), time.process_time()
+        for name, (each, own_parts, assigned) in rounds.items():
+            unmerged = Snapshot(own_parts, fleet.clocks, fleet.newest_events, assigned)
+            started = time.process_time()
             each.assess(unmerged)
             yield [f"Experiments: {count}, {name}", f"{time.process_time() - started:.3f} s"]
 
@@ -72,8 +73,8 @@ def _joined_with_tallies_timed() -> tuple[Snapshot, float, int]:
     return snapshot, sum(spent), len(assignments)
 
 
-def _fleet(snapshot: Snapshot, count: int) -> tuple[Config, Callable[[], Snapshot]]:
-    """Copies of one experiment, and a maker of snapshots whose tables are not merged yet."""
+def _fleet(snapshot: Snapshot, count: int) -> tuple[Config, Snapshot]:
+    """Copies of one experiment."""
     names = pl.DataFrame({"experiment": [f"shop{number}" for number in range(count)]})
     tables = {}
     for table in TABLES.values():
@@ -88,4 +89,4 @@ def _fleet(snapshot: Snapshot, count: int) -> tuple[Config, Callable[[], Snapsho
     }
     config = parse_config({"experiments": dict.fromkeys(names["experiment"], _PLAIN)})
     newest = snapshot.newest_events, snapshot.newest_assignment
-    return config, lambda: Snapshot(tables.__getitem__, clocks, *newest)
+    return config, Snapshot(tables.__getitem__, clocks, *newest)

@@ -48,7 +48,7 @@ class EarlyTier:
         self.totals = int(every.control.sum()), int(every.treated.sum())
         # Alone, news would fake a fall in a good event whose units come back more often.
         needs_all = self.metric.measure == "sum" or self.guardrail.harm == "decrease"
-        is_used = (every.treated + every.control > 0) & ((every.news > 0) | needs_all)
+        is_used = (every.treated + every.control > 0) & (every.news | needs_all)
         rows = Sighted._make(column[is_used] for column in every)
         return SideTest(
             self._events(rows, self.surplus),
@@ -58,7 +58,7 @@ class EarlyTier:
             closed=closed,
             last_look=closed,
             first_look=first_look,
-            independent=rows.news > 0 if needs_all else None,
+            independent=rows.news if needs_all else None,
             # A fault in logging may excuse events, but it is no evidence that harm has ended.
             ending=self._events(rows, None) if self.surplus else None,
         )

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from liftwatch.monitoring.rows import Floats, Rows, Times, run_starts
+from liftwatch.monitoring.rows import Floats, Mask, Rows, Times, run_starts
 from liftwatch.snapshot import Snapshot
 from liftwatch.tables.alerts import SIGHTINGS
 from liftwatch.tables.counts import DECISIONS, EVENTS
@@ -23,7 +23,7 @@ Sightings = dict[tuple[Any, ...], list[Floats]]
 """By experiment, metric, arm, segment and level: each part's rows, as `Sighted.of` takes them."""
 
 _GROUP = ("experiment", "metric", "versus", "segment", "level")
-_ALIKE = ("period", "news", "odds", "magnitude")
+_NEWS = 1 << 16
 _SUMS = ("treated", "control", "chance", "treated_value", "control_value")
 
 
@@ -50,7 +50,7 @@ class Sighted(NamedTuple):
     """One group's merged rows of `SIGHTINGS`, by ascending hour."""
 
     hours: Times
-    news: Floats
+    news: Mask
     treated: Floats
     control: Floats
     chance: Floats
@@ -59,8 +59,8 @@ class Sighted(NamedTuple):
 
     @staticmethod
     def of(parts: Sequence[Floats]) -> Sighted:
-        (hours, news, *_), sums = _merged(parts, len(_ALIKE), len(_SUMS))
-        return Sighted(hours.astype(np.int64), news, *sums)
+        keys, sums = _merged(parts, len(_SUMS))
+        return Sighted(keys // HOUR * HOUR, keys % HOUR >= _NEWS, *sums)
 
 
 class _Reading(Generic[Digest, Whole]):
@@ -118,12 +118,16 @@ def _counts(part: pl.DataFrame) -> Floats:
 
 
 def _fates(parts: list[Floats]) -> Fates:
-    (hours,), sums = _merged(parts, 1, 3)
-    return Fates(hours.astype(np.int64), *sums)
+    hours, sums = _merged(parts, 3)
+    return Fates(hours, *sums)
 
 
 def _groups(part: pl.DataFrame) -> dict[tuple[Any, ...], Floats]:
-    columns = np.array(Rows.of(part).floats(*_ALIKE, *_SUMS))
+    rows = Rows.of(part)
+    hours, news, odds, magnitudes = rows.floats("period", "news", "odds", "magnitude")
+    # One key sorts several times faster than four, and an hour has room for the other three.
+    keys = hours + news * _NEWS + odds % 256 * 256 + magnitudes % 256
+    columns = np.array([keys, *rows.floats(*_SUMS)])
     groups = part.lazy().with_row_index().group_by(_GROUP).agg("index").collect()
     return {row[:-1]: columns[:, row[-1]] for row in groups.iter_rows()}
 
@@ -136,9 +140,9 @@ def _sightings(parts: list[dict[tuple[Any, ...], Floats]]) -> Sightings:
     return found
 
 
-def _merged(parts: Sequence[Floats], keys: int, sums: int) -> tuple[Floats, Floats]:
-    """Each part has that many columns of keys, then of sums. A float holds any hour exactly."""
-    columns = np.concatenate([np.empty((keys + sums, 0)), *parts], axis=1)
-    columns = columns[:, np.lexsort(columns[:keys][::-1])]
-    starts = run_starts(*columns[:keys])
-    return columns[:keys, starts], np.add.reduceat(columns[keys:], starts, axis=1)
+def _merged(parts: Sequence[Floats], sums: int) -> tuple[Times, Floats]:
+    """Each part is a column of keys, then that many of sums. A float holds any time exactly."""
+    columns = np.concatenate([np.empty((1 + sums, 0)), *parts], axis=1)
+    columns = columns.take(columns[0].argsort(), axis=1)
+    starts = run_starts(columns[0])
+    return columns[0, starts].astype(np.int64), np.add.reduceat(columns[1:], starts, axis=1)

@@ -73,7 +73,7 @@ def test_names_stay_text_and_an_untrusted_lift_is_marked_in_the_list_and_in_full
         closed_by=MARKUP,
         closed_because=MARKUP,
     )
-    view = with_alerts(harmed_shop(MARKUP, "idle"), [ended], untrusted=[MARKUP])
+    view = with_alerts(shop_view(12, [MARKUP, "idle"], per_day=500), [ended], untrusted=[MARKUP])
     page = visit(replace(view, pauses={MARKUP: Switch(True, micros(5), "on-call", MARKUP)}))
 
     first, idle = page.locator("#experiments tbody tr").all_inner_texts()
