@@ -3,18 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: help demo test lint bench bench-models bench-alerts bench-rest faults stack services services-stop python
+.PHONY: help demo test lint bench bench-streams bench-interfaces bench-models bench-alerts
+.PHONY: faults stack services services-stop python
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
 
 demo: $(VENV)/.runtime ## Watch a simulated shop; needs no server
 	$(BIN)/liftwatch demo $(ARGS)
 
 test: lint ## Lint, then run every test on real servers
 	$(BIN)/python -m scripts.install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check
@@ -22,9 +23,21 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/mypy liftwatch scripts
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev .venv-streams/.installed ## Measure the join beside its peers
+bench: bench-streams bench-interfaces ## Measure the speed of everything; about 45 minutes
+
+bench-streams: $(VENV)/.dev .venv-streams/.installed ## Measure the join beside its peers
 	$(PYTHON) -m scripts.services start
 	$(BIN)/python -m benchmarks.streams $(ARGS)
+
+bench-interfaces: $(VENV)/.dev ## Time each format, command and way to decide
+	$(PYTHON) -m scripts.services start
+	$(BIN)/python -m benchmarks.formats messages
+	$(BIN)/python -m benchmarks.formats live
+	$(BIN)/python -m benchmarks.formats files
+	$(BIN)/python -m benchmarks.deciding
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.report speed
+	$(BIN)/python -m benchmarks.latency
 
 bench-models: .venv-models/.installed ## Measure the uplift models beside their peers
 	.venv-models/bin/python -m benchmarks.models.speed
@@ -32,15 +45,6 @@ bench-models: .venv-models/.installed ## Measure the uplift models beside their 
 
 bench-alerts: $(VENV)/.dev .venv-alerts/.installed ## Measure detection delay and false pages beside a peer
 	$(BIN)/python -m benchmarks.alerts $(ARGS)
-
-bench-rest: $(VENV)/.dev ## Measure coverage, formats, deciding, the report and alert latency
-	$(PYTHON) -m scripts.services start
-	$(BIN)/python -m benchmarks.coverage
-	$(BIN)/python -m benchmarks.formats messages
-	$(BIN)/python -m benchmarks.formats files
-	$(BIN)/python -m benchmarks.deciding
-	$(BIN)/python -m benchmarks.report speed
-	$(BIN)/python -m benchmarks.latency
 
 faults: $(VENV)/.dev ## Check the totals through crashes and outages
 	$(BIN)/python -m scripts.install

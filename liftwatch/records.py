@@ -106,6 +106,7 @@ class RecordKind(Generic[T]):
 
 def check_format(subject: str, found: int, known: int) -> None:
     if found != known:
+        remedy = "upgrade liftwatch" if found > known else "see the changelog"
         raise LiftwatchError(
-            f"{subject} has format {found}, but this release reads {known}; upgrade liftwatch"
+            f"{subject} has format {found}, but this release reads {known}; {remedy}"
         )

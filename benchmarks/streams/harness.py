@@ -19,12 +19,14 @@ from liftwatch.servers.redis import connect
 from liftwatch.service.deployment import live_deployment
 from liftwatch.service.reading import open_stores
 from liftwatch.streams.live.checkpoint import Checkpoint
-from liftwatch.times import DAY
+from liftwatch.times import DAY, parse_time
 from scripts.servers import Redis
 from tests.support.live import ROOT, Service
-from tests.support.servers import SharedKafka, eventually
+from tests.support.servers import SharedKafka
 
 BOOTSTRAP = "127.0.0.1:9092"
+_SOURCES = {"assignment": 2, "outcome": 3}
+"""Each kind's number of partitions."""
 
 
 def cpu_seconds(pid):
@@ -37,7 +39,7 @@ class Bench:
 
     def __init__(self, service, redis):
         self.service, self.redis = service, redis
-        self.topics = service.assignments, service.outcomes
+        self.topics = [source.topic for source in service.config.sources]
         self._client = connect(service.config)
 
     def checkpoints(self):
@@ -63,37 +65,81 @@ class Bench:
         return self._client.info("memory")["used_memory"]
 
     def run(self, workload, workers=1):
-        """Join what the topics hold. Start-up is left out, as it is for the peers."""
+        """Join what the topics hold, until the results are served.
+
+        Start-up is left out, as it is for the peers: a worker counts from its first partitions.
+        """
         processes = [self.service.start() for _ in range(workers)]
-        spent, peak = -cpu_seconds(self.redis.pid), 0
-        for process in processes:
-            eventually(lambda each=process: '"started"' in each.log, 120)
-            spent -= cpu_seconds(process.popen.pid)
+        in_redis, peak = -cpu_seconds(self.redis.pid), 0
+        at_start = _cpu_before_work(processes)
 
         def note_memory():
             nonlocal peak
             peak = max(peak, *(psutil.Process(p.popen.pid).memory_info().rss for p in processes))
 
         self.wait_for_clock(workload.end, note_memory)
-        in_redis = cpu_seconds(self.redis.pid)
-        spent += in_redis + sum(cpu_seconds(process.popen.pid) for process in processes)
+        for process in processes:
+            while (reply := process.get("/status.json"))[0] != 200 or _is_behind(reply, workload):
+                time.sleep(0.5)
+        note_memory()
+        in_redis += cpu_seconds(self.redis.pid)
+        spent = in_redis + sum(cpu_seconds(process.popen.pid) for process in processes) - at_start
+        asked = time.perf_counter()
+        assert processes[0].get("/metrics")[0] == 200
+        scrape_seconds = time.perf_counter() - asked
         for process in processes:
             process.stop()
-        totals = totals_of(self.service.results())
-        return {"cpu_seconds": spent, "in_redis": in_redis, "peak_bytes": peak, "totals": totals}
+        return {
+            "cpu_seconds": spent,
+            "in_redis": in_redis,
+            "peak_bytes": peak,
+            "scrape_seconds": scrape_seconds,
+            "totals": totals_of(self.service.results()),
+        }
+
+
+def _cpu_before_work(processes):
+    before, starting = {}, set(processes)
+    while starting:
+        for process in list(starting):
+            assert process.popen.poll() is None, process.log
+            spent = cpu_seconds(process.popen.pid)
+            if '"claimed' in process.log:
+                starting.remove(process)
+            else:
+                before[process] = spent
+        time.sleep(0.01)
+    return sum(before.values())
+
+
+def _is_behind(reply, workload):
+    through = json.loads(reply[1])["observed_through"]
+    return workload.with_outcomes and (through is None or parse_time(through) < workload.end)
 
 
 @contextmanager
-def bench_for(workload):
+def source_topics():
+    """One of assignments and one of outcomes, which several runs may read."""
+    kafka, name = SharedKafka(BOOTSTRAP), f"events{secrets.token_hex(4)}"
+    try:
+        yield [kafka.create_topic(f"{name}-{kind}", count) for kind, count in _SOURCES.items()]
+    finally:
+        kafka.delete_topics(name)
+
+
+@contextmanager
+def bench_for(workload, topics=None):
     kafka, name = SharedKafka(BOOTSTRAP), f"bench{secrets.token_hex(4)}"
+    settings = workload.config | {"partitions": 4}
+    if topics:
+        pairs = zip(topics, _SOURCES, strict=True)
+        settings["sources"] = [{"topic": topic, "kind": kind} for topic, kind in pairs]
     with (
         tempfile.TemporaryDirectory() as folder,
         Redis(Path(folder), arguments=["--appendonly", "no", "--save", ""]) as redis,
     ):
         try:
-            with Service(
-                Path(folder), kafka, redis.url, name, partitions=4, **workload.config
-            ) as service:
+            with Service(Path(folder), kafka, redis.url, name, **settings) as service:
                 yield Bench(service, redis)
         finally:
             kafka.delete_topics(name)
@@ -151,3 +197,20 @@ def same_totals(ours, theirs):
         and math.isclose(ours[key]["total"], theirs[key]["total"], rel_tol=1e-9)
         for key in ours
     )
+
+
+def peer_cell(theirs, ours, events):
+    if theirs is None:
+        return ""
+    ratio = theirs["cpu_seconds"] / ours["cpu_seconds"]
+    warning = "" if same_totals(ours["totals"], theirs["totals"]) else " TOTALS DIFFER"
+    return f"{events / theirs['cpu_seconds']:,.0f} ({ratio:.2g}){warning}"
+
+
+def print_heading(*names):
+    print_row(*names)
+    print("|---" * len(names) + "|")
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,27 +1,25 @@
 """The size of the state, and the time to take it over."""
 
 import time
-from dataclasses import replace
 
-from benchmarks.streams.harness import BOOTSTRAP, bench_for
+from benchmarks.streams.harness import BOOTSTRAP, bench_for, print_heading, print_row
+from benchmarks.streams.workload import Workload
 from liftwatch.times import DAY, now
 from tests.support.servers import eventually
 
 
-def memory(workload, arguments):
+def memory(arguments):
     """Every decision is for a unit of its own and stays open, which is the dearest case."""
-    workload = replace(
-        workload, decisions=arguments.windows, days=5, population=10**10, with_outcomes=False
-    )
-    with bench_for(workload) as bench:
-        empty = bench.redis_bytes()
-        workload.publish(BOOTSTRAP, bench.topics)
-        ours = bench.run(workload)
-        per_window = (bench.redis_bytes() - empty) / workload.decisions
-        print(f"\nState, {workload.decisions:,} open windows with 8 features")
-        print(f"  {per_window:.0f} bytes of Redis each")
-        print(f"  the worker peaked at {ours['peak_bytes'] / 1e6:.0f} MB")
-        print(f"  work resumes {_takeover_seconds(bench):.1f} s after a kill -9", flush=True)
+    print("\nState, with 8 features to a window.\n")
+    print_heading("Open windows", "Redis, bytes each", "Worker, MB", "Resumes after kill -9, s")
+    for windows in arguments.windows:
+        workload = Workload(windows, days=5, population=10**10, with_outcomes=False)
+        with bench_for(workload) as bench:
+            empty = bench.redis_bytes()
+            workload.publish(BOOTSTRAP, bench.topics)
+            peak = bench.run(workload)["peak_bytes"]
+            size = f"{(bench.redis_bytes() - empty) / windows:.0f}"
+            print_row(f"{windows:,}", size, f"{peak / 1e6:.0f}", f"{_takeover_seconds(bench):.1f}")
     return True
 
 
@@ -37,9 +35,9 @@ def _takeover_seconds(bench):
     return time.monotonic() - started
 
 
-def year(workload, arguments):
+def year(arguments):
     """A fixed population, each unit getting a decision about every three weeks."""
-    workload = replace(workload, days=364, population=workload.decisions // 17)
+    workload = Workload(1_000_000, days=364, population=59_000)
     print(f"\nA year, {workload.population:,} units, {workload.decisions:,} decisions")
     with bench_for(workload) as bench:
         bench.service.start().wait_until_ready()

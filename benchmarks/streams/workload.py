@@ -38,6 +38,19 @@ class Workload:
     bot_outcomes: int = 0
     """Orders from the unit of the very first decision, spread over its window."""
 
+    @staticmethod
+    def of_size(events, **more):
+        return Workload(int(events / 1.5), **more)
+
+    @property
+    def description(self):
+        traits = {
+            f"{self.experiments} experiments": self.experiments > 1,
+            "skewed": self.skewed,
+            "with a bot": self.bot_outcomes,
+        }
+        return ", ".join(name for name, applies in traits.items() if applies) or "plain"
+
     @property
     def as_of(self):
         return format_time(self.end)

@@ -14,8 +14,10 @@ from liftwatch.onboarding.sampling import TopicSample
 from liftwatch.onboarding.source_checks import check_lateness, check_parsing, check_retention
 from liftwatch.onboarding.survey import Survey, Surveyor
 from liftwatch.servers.kafka import Kafka
-from liftwatch.streams.batch import Batch
+from liftwatch.streams.batch import OPTIONAL_COLUMNS, Batch, logged
 from liftwatch.streams.event_files import files_by_kind
+from liftwatch.streams.frames import put
+from liftwatch.streams.plan import Plan
 from liftwatch.times import NEVER, Micros
 
 
@@ -53,8 +55,17 @@ def check_files(
 
 
 def _check_experiments(config: Config, surveys: list[Survey]) -> Iterator[Finding]:
-    batch = Batch.concat([Batch(), *(survey.batch for survey in surveys)])
+    batch = _with_names(Plan(config), Batch.concat([Batch(), *(each.batch for each in surveys)]))
     starts = (survey.complete_from for survey in surveys if survey.has_assignments)
     complete_from = max(starts, default=NEVER)
     for name, experiment in config.experiments.items():
         yield from check_experiment(name, experiment, batch, complete_from)
+
+
+def _with_names(plan: Plan, batch: Batch) -> Batch:
+    """As the checks read it: with every column, and with names in place of their codes."""
+    decisions, outcomes, _ = batch.frames
+    experiments = plan.experiments.series[plan.experiments.index_in(decisions, "experiment")]
+    optional = {name: logged(decisions, name) for name in OPTIONAL_COLUMNS}
+    events = plan.events.series[plan.events.index_in(outcomes, "event")]
+    return Batch(put(decisions, experiment=experiments, **optional), put(outcomes, event=events))

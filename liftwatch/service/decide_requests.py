@@ -67,7 +67,7 @@ class RequestDesk:
             self._reader = self._reader or GroupReader(
                 self._kafka, group, [self._requests], self._starts
             )
-            return self._reader.poll(_BATCH, _POLL_SECONDS) or None
+            return self._reader.poll(_BATCH, _POLL_SECONDS, whole=[self._requests]) or None
         except UnavailableError as error:
             self._leave_group()
             _wait_after(error)
