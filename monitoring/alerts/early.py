@@ -24,7 +24,7 @@ _LARGEST_WEIGHT = 4.0
 
 @dataclass
 class EarlyTier:
-    """Keeps its last test, which stands until an event arrives or an hour closes."""
+    """Keeps its last test, whose evidence stands until an event arrives."""
 
     metric: Metric
     guardrail: Guardrail
@@ -38,10 +38,13 @@ class EarlyTier:
 
     def test(self, parts: Sequence[Floats], progress: Progress) -> SideTest:
         closed = min(progress.present, progress.read_through(self.metric.events))
-        inputs = closed // HOUR, progress.first_look, frozenset(map(id, parts))
+        inputs = progress.first_look, frozenset(map(id, parts))
         if self._last is None or self._last[0] != inputs:
-            self._last = inputs, parts, self._build(parts, closed, progress.first_look)
-        return self._last[2]
+            test = self._build(parts, closed, progress.first_look)
+        elif (test := self._last[2]).closed // HOUR != closed // HOUR:
+            test = test.later(closed)
+        self._last = inputs, parts, test
+        return test
 
     def _build(self, parts: Sequence[Floats], closed: int, first_look: int) -> SideTest:
         every = Sighted.of(parts)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -82,6 +82,10 @@ class SideTest:
     @cached_property
     def hours(self) -> Times:
         return self.events.hours[self._hour_starts]
+
+    def later(self, closed: Micros) -> SideTest:
+        """The same events, with the evidence already worked out, looked at up to another time."""
+        return replace(self, closed=closed, last_look=closed)
 
     def onset(self, since: Micros) -> Onset | None:
         may_look = (self.hours >= self.first_look) & (self.hours <= self.last_look)

@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from liftwatch.monitoring.explain.study import Document, Study
-from liftwatch.monitoring.rows import Floats
+from liftwatch.monitoring.rows import Floats, Rows
 from liftwatch.tables.explain import AUDIENCES, RANKS
 from liftwatch.tables.labels import OTHER
 
@@ -95,14 +95,16 @@ def by_side(group: NDArray[Any], is_treated: NDArray[np.bool_], values: NDArray[
 def _by_segment(study: Study, arms: Mapping[str, str]) -> Iterator[tuple[str, Mix]]:
     for action, rows in _both_sides(study, study.total(AUDIENCES), arms):
         for name, segment in study.experiment.segments.items():
-            own = rows["segment"] == name
-            is_treated, levels = rows["treated"][own], rows["level"][own]
+            own = rows.where(segment=name)
+            is_treated, levels = own["treated"], own["level"]
             if is_treated.any() and not is_treated.all():
                 declared = {level: place for place, level in enumerate(segment.levels)}
                 groups = sorted(set(levels), key=lambda level: (declared.get(level, -1), level))
                 place = {level: place for place, level in enumerate(groups)}
                 group = np.array([place[level] for level in levels])
-                weights, counts = (by_side(group, is_treated, rows[n][own]) for n in ("w", "count"))
+                weights, counts = (
+                    by_side(group, is_treated, each) for each in own.floats("w", "count")
+                )
                 yield action, Mix(name, groups, weights, counts.sum(axis=1) / study.design_effect)
 
 
@@ -118,15 +120,13 @@ def _by_score(study: Study, arms: Mapping[str, str]) -> Iterator[tuple[str, Mix]
 
 
 def _both_sides(
-    study: Study, rows: pl.DataFrame, arms: Mapping[str, str]
-) -> Iterator[tuple[str, dict[str, NDArray[Any]]]]:
-    """An action's rows in the control and in its arm, as arrays, with `treated` to tell which."""
-    if rows.is_empty():
+    study: Study, frame: pl.DataFrame, arms: Mapping[str, str]
+) -> Iterator[tuple[str, Rows]]:
+    """An action's rows in the control and in its arm, with `treated` to tell which."""
+    if frame.is_empty():
         return
-    columns = {name: rows[name].to_numpy() for name in rows.columns if name != "experiment"}
-    columns["treated"] = columns["arm"] != study.experiment.control
-    for action, listed in rows.with_row_index().group_by("action").agg("index").iter_rows():
-        own = np.array(listed)
-        own = own[~columns["treated"][own] | (columns["arm"][own] == arms.get(action))]
-        if action != OTHER and 0 < columns["treated"][own].sum() < len(own):
-            yield action, {name: column[own] for name, column in columns.items()}
+    every = Rows.of(frame.with_columns(treated=pl.col("arm") != study.experiment.control))
+    for (action,), rows in every.grouped("action").items():
+        own = rows.where(~rows["treated"] | (rows["arm"] == arms.get(action)))
+        if action != OTHER and 0 < own["treated"].sum() < len(own):
+            yield action, own

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from liftwatch.monitoring.explain.audience import Mix, bands_of, by_side
 from liftwatch.monitoring.explain.study import Document, Study, bounds, compare_now
 from liftwatch.monitoring.lift import Interval, Sample
+from liftwatch.monitoring.rows import Rows
 from liftwatch.tables.explain import EFFECTS
-
-Columns = dict[str, NDArray[Any]]
 
 TOLERANCE = 0.5
 """Of a band's predicted effect, or of the average band's if that is larger."""
@@ -55,18 +52,17 @@ def calibration(study: Study) -> Document:
             for band in found
         ]
         for arm in study.experiment.treatment_arms
-        if (found := bands(study, columns_of(study, rows, arm)))
+        if (found := bands(study, against_control(study, rows, arm)))
     }
 
 
-def columns_of(study: Study, effects: pl.DataFrame, arm: str) -> Columns:
-    """The rows of `EFFECTS` for an arm and the control, as arrays."""
-    rows = effects.filter(pl.col("arm").is_in([arm, study.experiment.control]))
-    rows = rows.with_columns(treated=pl.col("arm") == arm).drop("experiment", "arm")
-    return {name: rows[name].to_numpy() for name in rows.columns}
+def against_control(study: Study, effects: pl.DataFrame, arm: str) -> Rows:
+    """The rows of `EFFECTS` for an arm and the control, with `treated` to tell which."""
+    rows = Rows.of(effects.with_columns(treated=pl.col("arm") == arm))
+    return rows.where(rows["treated"] | (rows["arm"] == study.experiment.control))
 
 
-def bands(study: Study, rows: Columns) -> list[Band]:
+def bands(study: Study, rows: Rows) -> list[Band]:
     """None unless the control logs the same score, without which a band is not randomised."""
     is_treated = rows["treated"]
     if is_treated.all() or not is_treated.any():

@@ -127,15 +127,15 @@ class _Decline:
 def _miscalibrations(study: Study, effects: pl.DataFrame, calendar: _Calendar) -> Iterator[Signal]:
     arms = study.experiment.treatment_arms
     for arm in arms:
-        rows, critical = calibration.columns_of(study, effects, arm), _critical(BANDS * len(arms))
-        test = _Miscalibration(study, rows, calendar, critical)
+        rows = calibration.against_control(study, effects, arm)
+        test = _Miscalibration(study, rows, calendar, _critical(BANDS * len(arms)))
         yield Signal("UpliftMiscalibrated", {"arm": arm}, test)
 
 
 @dataclass(frozen=True)
 class _Miscalibration:
     study: Study
-    rows: calibration.Columns
+    rows: Rows
     calendar: _Calendar
     critical: float
 
@@ -166,6 +166,5 @@ class _Miscalibration:
         weeks = distinct(np.sort(periods[periods >= since]))
         for week, at in zip(weeks, self.calendar.looks(weeks).tolist(), strict=True):
             for span in _SPANS if at >= self.calendar.first_look else ():
-                own = (periods > week - span) & (periods <= week) & (periods >= since)
-                rows = {name: column[own] for name, column in self.rows.items()}
+                rows = self.rows.where(periods > week - span, periods <= week, periods >= since)
                 yield at, calibration.bands(self.study, rows)
