@@ -1,3 +1,3 @@
-from liftwatch.cli import main
+from liftwatch.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -79,7 +79,9 @@ class Snapshot:
             parts = self.parts(table)
             if not parts:
                 return table.schema.to_frame().select(*by, *table.sums)
-            if "period" not in by:
+            if dated := self._merged.get((table.name, tuple(table.key_names))):
+                parts = list(dated.values())
+            elif "period" not in by:
                 parts = [_timeless(table, part) for part in parts]
             return table.merge(pl.concat(parts), by)
         # One merge serves every experiment, as the others will be asked for next.

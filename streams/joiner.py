@@ -83,7 +83,7 @@ class Joiner:
     def step(self, batch: Batch, clocks: Clocks, *, settle: bool = False) -> Step:
         """Take in a batch, then mature what the clocks have passed.
 
-        With `settle`, busy units' events wait no longer.
+        With `settle`, what was put off for speed is done: busy units' events, and merging tables.
         """
         plan, start = self._plan, self.matured
         self._note_times(batch)
@@ -91,7 +91,7 @@ class Joiner:
         batch = without_unwanted(plan, batch, self.forgotten)
         advance, end, due = self._advance(clocks)
         due = self._with_arriving(due, batch.decisions, start, end)
-        swept = self.units.to_sweep(int(plan.over_experiment(np.minimum, end).max()))
+        swept = self.units.to_sweep(self._closed(end))
 
         step = Step()
         if len(batch) or due is not None or len(swept):
@@ -108,14 +108,20 @@ class Joiner:
             self.busy.update(units, history, kept)
 
         self.windows.tidy(end)
+        if settle:
+            self.tables.tidy(self._closed(end))
         self.matured = end
         self.state.matured = self._by_names(end)
         return step
 
     def count(self, facts: Facts) -> None:
-        closed = int(self._plan.over_experiment(np.minimum, self.matured).max())
+        closed = self._closed(self.matured)
         for table, rows in tally(self._plan, facts):
             self.tables.add(table, rows, closed)
+
+    @property
+    def is_unsettled(self) -> bool:
+        return self.busy.has_waiting or bool(self.tables.untidy())
 
     def drop_retired(self) -> None:
         """Experiments that have left the config. Their logs and windows then expire unaided."""
@@ -129,6 +135,10 @@ class Joiner:
             Shelf.PARKED: self.busy.parts.take_writes(),
         }
         return parts, self.units.take_writes()
+
+    def _closed(self, matured: Times) -> Micros:
+        """The time of the newest decisions, in any experiment, that have no window left."""
+        return int(self._plan.over_experiment(np.minimum, matured).max())
 
     def _target(self, clocks: Clocks) -> Times:
         target: Times = np.maximum(clocks.times - self._plan.gauge_window, self.matured)

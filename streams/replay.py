@@ -98,7 +98,7 @@ def join_all(
                 parts = tables[table.name]
                 parts.append(part)
                 if len(parts) > _MOST_PARTS:
-                    parts[:] = [table.merge(stack(parts)).select(table.schema.names())]
+                    parts[:] = [table.as_part(table.merge(stack(parts)))]
             on_progress(done)
     return Snapshot(
         parts=lambda table: tables[table.name],

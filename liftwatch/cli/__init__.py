@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -37,14 +38,24 @@ COMMANDS = {
     "schema": "print the config's JSON Schema",
     "simulate": "write the simulated shop's events to files or Kafka",
 }
-_USE_EVERY_CORE = ("train", "evaluate")
+_USE_EVERY_CORE = {"train", "evaluate"}
+
+
+def program() -> int:
+    """`main`, for a process that does nothing else."""
+    if not set(sys.argv[1:2]) & _USE_EVERY_CORE:
+        tune_for_batches()
+    # Batches make many short-lived objects, and each collection would rescan all the modules.
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()  # Or the interpreter goes through them several times on its way out.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     chosen = words[0] if words else ""
-    if chosen not in _USE_EVERY_CORE:
-        tune_for_batches()
     arguments = _parser(chosen).parse_args(words)
     try:
         code: int = arguments.run(arguments)

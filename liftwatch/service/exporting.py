@@ -18,8 +18,9 @@ from liftwatch.snapshot import Snapshot
 from liftwatch.streams.live.reader import SnapshotReader
 from liftwatch.times import MINUTE, now
 
-_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.25, 5
-_REST_PER_WORK, _BACKLOG_REST_PER_WORK = 3, 100
+_SHORTEST_REST_SECONDS = 0.25
+_REST, _BACKLOG_REST = (3, 5.0), (100, 30.0)
+"""As a multiple of the last round's work, and in seconds at most."""
 _STALE_AFTER = MINUTE
 
 
@@ -54,10 +55,10 @@ class Exporting:
         self.is_working = False
 
     def poll(self) -> Snapshot:
-        time.sleep(self._rest(_REST_PER_WORK))
+        time.sleep(self._rest(*_REST))
         # A fresh view of a backlog is still an old one, so then the CPU is left to the join.
         while (
-            time.monotonic() < self._finished + self._rest(_BACKLOG_REST_PER_WORK)
+            time.monotonic() < self._finished + self._rest(*_BACKLOG_REST)
             and self._reader.has_backlog()
         ):
             time.sleep(_SHORTEST_REST_SECONDS)
@@ -74,8 +75,8 @@ class Exporting:
     def close(self) -> None:
         self._lookout.view = None
 
-    def _rest(self, per_work: float) -> float:
-        return min(max(_SHORTEST_REST_SECONDS, self._work * per_work), _LONGEST_REST_SECONDS)
+    def _rest(self, per_work: float, longest: float) -> float:
+        return min(max(_SHORTEST_REST_SECONDS, self._work * per_work), longest)
 
     def _announce(self, changes: Sequence[Change]) -> None:
         values = (json.dumps(change.as_json()) for change in changes)

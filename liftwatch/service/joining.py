@@ -95,7 +95,7 @@ class Joining:
             inbox = self._inboxes[place]
             envelopes, inbox.envelopes, inbox.size = inbox.envelopes, [], 0
             inbox.partition.forget(self._session.forgotten)
-            inbox.partition.apply(envelopes, settle=not inbox.lag and inbox.settle_is_due())
+            inbox.partition.apply(envelopes, settle=inbox.lag == 0 and inbox.settle_is_due())
             RECORDS.labels("join").inc(len(envelopes))
         # These show the usual tools our lag, and show the next owner whether Redis has lost writes.
         checkpoints = {place: self._inboxes[place].partition.checkpoint for place in places}

@@ -52,8 +52,6 @@ def run_service(config: Config, roles: Collection[str]) -> None:
             log.warning(
                 "%s is retired, so its events are skipped; a new one needs a new name", name
             )
-        # Each batch makes many short-lived objects, and collecting would rescan all the modules.
-        gc.freeze()
-        gc.set_threshold(200_000)
+        gc.freeze()  # All that is loaded by now stays, so collections need not scan it.
         run_agents(config.name, [*workers.values(), mirroring], add_deciding)
     log.info("stopped")

@@ -33,6 +33,16 @@ class Table:
     def schema(self) -> pl.Schema:
         return pl.Schema({"period": pl.Int64, **self.keys, **self.sums})
 
+    @cached_property
+    def width(self) -> int:
+        """The values in a row."""
+        return sum(getattr(kind, "size", 1) for kind in self.schema.values())
+
+    def as_part(self, merged: pl.DataFrame) -> pl.DataFrame:
+        """With each experiment's rows together, where a reader can take them without a copy."""
+        rows = merged[self.schema.names()]
+        return rows.sort("experiment") if "experiment" in self.keys else rows
+
     def merge(self, rows: pl.DataFrame, by: Sequence[str] | None = None) -> pl.DataFrame:
         """Add up rows that agree on `by`, which is all the keys unless given."""
         return rows.group_by(self.key_names if by is None else by).agg(pl.col(*self.sums).sum())

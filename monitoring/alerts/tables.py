@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from liftwatch.monitoring.rows import Rows
 from liftwatch.snapshot import Snapshot
 from liftwatch.tables.histograms import HISTOGRAMS
 from liftwatch.tables.table import Table
-from liftwatch.times import NEVER, WEEK, Micros
+from liftwatch.times import Micros
 
 
 class Tables:
@@ -20,7 +20,7 @@ class Tables:
         """A table is merged for all of its experiments at once, so name the `only` ones needed."""
         self.snapshot = snapshot if only is None else _narrowed(snapshot, only)
         self._rows: dict[tuple[Table, str], Rows] = {}
-        self._histograms: dict[Micros, dict[tuple[Any, ...], pl.DataFrame]] = {}
+        self._whole = snapshot
 
     def rows(self, table: Table, experiment: str) -> Rows:
         """Merged, and in order of period."""
@@ -31,13 +31,19 @@ class Tables:
 
     def histograms(self, experiment: str, start: Micros, end: Micros) -> pl.DataFrame:
         """Not yet merged: the whole table is too large to merge for the sake of a few days."""
-        lately, period = self.snapshot.newest - 3 * WEEK, pl.col("period")
-        since = lately if start >= lately and NEVER not in self._histograms else NEVER
-        if since not in self._histograms:
-            recent = _stacked(self.snapshot, HISTOGRAMS).filter(period >= since)
-            self._histograms[since] = recent.partition_by("experiment", as_dict=True)
-        rows = self._histograms[since].get((experiment,), HISTOGRAMS.schema.to_frame())
-        return rows.filter(period.is_between(start, end, closed="left"))
+        parts = self._histograms.get(experiment) or [HISTOGRAMS.schema.to_frame()]
+        return pl.concat(parts).filter(pl.col("period").is_between(start, end, closed="left"))
+
+    @cached_property
+    def _histograms(self) -> dict[str, list[pl.DataFrame]]:
+        """Slices of the parts, which keep each experiment's rows together."""
+        slices = defaultdict(list)
+        for part in self._whole.parts(HISTOGRAMS):
+            first = 0
+            for count, experiment in part["experiment"].rle().struct.unnest().iter_rows():
+                slices[experiment].append(part.slice(first, count))
+                first += count
+        return slices
 
 
 def _stacked(snapshot: Snapshot, table: Table) -> pl.DataFrame:

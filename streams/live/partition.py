@@ -60,7 +60,9 @@ class Partition:
             self.checkpoint.next_offset = offset + 1
             if stands_alone or sum(map(len, self._gathered)) >= EVENTS_PER_STEP:
                 self._flush(envelope)
-        self._flush(settle=settle and self._joiner.busy.has_waiting)
+        self._flush()
+        if settle and self._joiner.is_unsettled:
+            self._flush(settle=True)
 
     def forget(self, units: frozenset[int]) -> None:
         """Erase what is stored of these units, and take in no more of their events."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import polars as pl
 
@@ -32,7 +33,7 @@ class SnapshotReader:
         """`furthest` is each partition's highest offset so far, shared with earlier readers."""
         self._furthest = {} if furthest is None else furthest
         self._plan, self._stores = Plan(config), stores
-        self._frames: list[dict[bytes, pl.DataFrame]] = [{} for _ in stores]
+        self._frames: list[dict[bytes, Callable[[], pl.DataFrame]]] = [{} for _ in stores]
 
     def read(self, now: Micros) -> Snapshot:
         """Raises `UnavailableError` unless every partition answers: a part is not a total."""
@@ -44,7 +45,7 @@ class SnapshotReader:
         progress = [checkpoint.progress for checkpoint in checkpoints]
         newest_events = [each.newest_events for each in progress]
         return Snapshot(
-            parts=lambda table: tables[table.name],
+            parts=lambda table: [frame() for frame in tables[table.name]],
             clocks={
                 gauge.key: gauge.window
                 + min(
@@ -82,7 +83,8 @@ class SnapshotReader:
                 raise IncompleteError(f"Redis lost writes, and partition {index} is being refilled")
             new = [name for name in names if name not in known]
             stored = zip(new, store.get(Shelf.TABLES, new), strict=True)
-            known |= {name: from_bytes(data) for name, data in stored if data is not None}
+            # Decoded on first use, as most rounds never look at the largest tables.
+            known |= {name: cache(partial(from_bytes, data)) for name, data in stored if data}
             # A part that is gone was merged into another in the meantime.
             if all(name in known for name in names):
                 self._frames[index] = {name: known[name] for name in names}

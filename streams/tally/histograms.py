@@ -66,7 +66,10 @@ def tally(
     values = KeyedValues(*map(np.concatenate, zip(*parts, strict=True)))
     if len(values.key):
         bins = _bins(values, names, days.index, owners, weights)
-        yield HISTOGRAMS, HISTOGRAMS.merge(bins) if len(names) >= MAX_NAMES else bins
+        yield (
+            HISTOGRAMS,
+            HISTOGRAMS.as_part(HISTOGRAMS.merge(bins)) if len(names) >= MAX_NAMES else bins,
+        )
 
 
 def is_sampled(plan: Plan, decisions: pl.DataFrame, experiment: Indexes) -> Mask:
