@@ -9,9 +9,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from liftwatch.streams.frames import nulls, stack
+from liftwatch.streams.frames import latest, nulls, stack
 from liftwatch.streams.keys import partition_of
 from liftwatch.tables.table import Schema
+from liftwatch.times import Micros
 
 DECISION_COLUMNS: Schema = {
     "unit": pl.UInt64,
@@ -80,7 +81,10 @@ def _empty(schema: Schema) -> Callable[[], pl.DataFrame]:
 
 @dataclass(frozen=True)
 class Batch:
-    """Each frame also has the column `row`, which leads back to the input record."""
+    """Each frame also has the column `row`, which leads back to the input record.
+
+    As they are admitted, decisions and outcomes are in that order.
+    """
 
     decisions: pl.DataFrame = field(default_factory=_empty(DECISION_COLUMNS))
     outcomes: pl.DataFrame = field(default_factory=_empty(OUTCOME_COLUMNS))
@@ -89,6 +93,10 @@ class Batch:
     @property
     def frames(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
         return self.decisions, self.outcomes, self.refusals
+
+    @property
+    def newest(self) -> Micros:
+        return max(latest(self.decisions["assigned_at"]), latest(self.outcomes["occurred_at"]))
 
     def __len__(self) -> int:
         return sum(map(len, self.frames))

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from liftwatch.config import Config, Source
+from liftwatch.files.object_lines import ObjectLines
 from liftwatch.streams.formats.debezium import read_change, settle_updates
 from liftwatch.streams.formats.envelopes import Envelopes, Headers
 from liftwatch.streams.formats.json_reader import JsonReader, explain
@@ -19,7 +20,7 @@ from liftwatch.streams.parsed import Parsed, Refusal
 
 __all__ = ["Decoder", "Headers"]
 
-_MESSAGES_AT_ONCE = 4000
+_MESSAGES_AT_ONCE = 6000
 """Any more would leave the processor's cache between one field and the next."""
 
 
@@ -57,6 +58,8 @@ class Decoder:
     def _are_small_json(self, payloads: Sequence[bytes | None], headers: Sequence[Headers]) -> bool:
         if not self._envelopes.is_bare or (self.needs_headers and any(headers)):
             return False
+        if isinstance(payloads, ObjectLines):
+            return payloads.longest <= SHALLOW_BYTES
         sound = cast(Sequence[bytes], payloads)
         return all(payloads) and max(map(len, sound), default=0) <= SHALLOW_BYTES
 

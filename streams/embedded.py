@@ -11,9 +11,10 @@ from liftwatch.config import Config
 from liftwatch.snapshot import Snapshot
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.live.envelope import EndCheck, Envelope
+from liftwatch.streams.live.fetched import Fetched
 from liftwatch.streams.live.partition import Partition
 from liftwatch.streams.live.reader import SnapshotReader
-from liftwatch.streams.live.router import Fetched, Router
+from liftwatch.streams.live.router import Router
 from liftwatch.streams.plan import Plan
 from liftwatch.streams.state.store import MemoryStore
 from liftwatch.times import Micros

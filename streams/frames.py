@@ -11,11 +11,17 @@ import polars as pl
 import zstandard
 from numpy.typing import NDArray
 
+from liftwatch.times import NEVER, Micros
+
 Column = pl.Series | NDArray[Any]
 
 
 def arrays(frame: pl.DataFrame, *names: str) -> list[NDArray[Any]]:
     return [frame[name].to_numpy() for name in names]
+
+
+def latest(times: pl.Series) -> Micros:
+    return int(times.to_numpy().max(initial=NEVER))
 
 
 def where(frame: pl.DataFrame, chosen: NDArray[np.bool_]) -> pl.DataFrame:

@@ -179,8 +179,7 @@ class Joiner:
 
     def _note_times(self, batch: Batch) -> None:
         state = self.state
-        for times in (batch.decisions["assigned_at"], batch.outcomes["occurred_at"]):
-            state.newest = int(times.to_numpy().max(initial=state.newest))
+        state.newest = max(state.newest, batch.newest)
         if batch.decisions["planned"].any():
             planned = where(
                 batch.decisions[["experiment", "assigned_at"]],

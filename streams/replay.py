@@ -21,7 +21,7 @@ from liftwatch.streams.batch import Batch
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.event_files import files_by_kind, read_events
 from liftwatch.streams.facts import Facts, Matured
-from liftwatch.streams.frames import put, stack, without
+from liftwatch.streams.frames import latest, put, stack, without
 from liftwatch.streams.join.ingest import ingest
 from liftwatch.streams.join.log import ENTRY
 from liftwatch.streams.join.mature import Advance, mature
@@ -76,8 +76,7 @@ def join_all(
         shards = Shards(spill)
         for batch in batches:
             shards.add(batch if on_rows else _only_for_tallies(plan, batch))
-            times = batch.decisions["assigned_at"].to_numpy()
-            newest_assignment = int(times.max(initial=newest_assignment))
+            newest_assignment = max(newest_assignment, latest(batch.decisions["assigned_at"]))
             for event, time in plan.events.newest(
                 *batch.outcomes[["event", "occurred_at"]]
             ).items():
@@ -111,9 +110,7 @@ def join_all(
 def _join(plan: Plan, batch: Batch, clocks: Times) -> tuple[Facts, Matured | None]:
     """With all of its units' events at hand, a step needs no state."""
     never, end = np.full_like(clocks, NEVER), np.maximum(clocks - plan.gauge_window, NEVER)
-    times = batch.decisions["assigned_at"], batch.outcomes["occurred_at"]
-    newest = max(int(each.to_numpy().max(initial=NEVER)) for each in times)
-    ingested = ingest(plan, np.empty(0, ENTRY), batch, never, newest)
+    ingested = ingest(plan, np.empty(0, ENTRY), batch, never, batch.newest)
     matured = mature(ingested.history, batch.decisions, Advance(never, end, never))
     return ingested.facts.with_matured(matured), matured
 

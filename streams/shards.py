@@ -12,7 +12,7 @@ from liftwatch.streams.batch import Batch
 from liftwatch.streams.frames import stack, to_arrow
 
 _SHARDS = 64
-_ROWS_IN_MEMORY = 200_000
+_ROWS_IN_MEMORY = 300_000
 _ROWS_PER_STEP = 120_000
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator, Sequence
-from io import BytesIO, TextIOWrapper
+from io import TextIOWrapper
 from typing import IO, AnyStr, NamedTuple
 
 import msgspec
 
 from liftwatch.errors import InputError
+from liftwatch.files.object_lines import ObjectLines
 from liftwatch.files.opening import OpenFile, suffix_of
 
 BLOCK_BYTES = 8 * 2**20
@@ -21,7 +22,7 @@ class Lines(NamedTuple):
     """Consecutive lines in UTF-8, without the blank ones. Each may end in its line feed."""
 
     numbers: Sequence[int]
-    contents: list[bytes]
+    contents: Sequence[bytes]
 
     def original(self, row: int) -> tuple[int, bytes]:
         return self.numbers[row], self.contents[row]
@@ -53,14 +54,16 @@ def read_lines(file: OpenFile, encoding: str) -> Iterator[Lines]:
         if first == 1 and suffix_of(file.path) == ".json" and block.lstrip().startswith(b"["):
             yield _array_items(block, blocks)
             return
-        # The second is three times as quick, but takes no carriage return for a line's end.
-        contents = block.splitlines() if b"\r" in block else BytesIO(block).readlines()
+        contents = ObjectLines.of(block) or block.splitlines()
         yield _without_blanks(Lines(range(first, first + len(contents)), contents))
         first += len(contents)
 
 
 def _without_blanks(lines: Lines) -> Lines:
-    if all(lines.contents) and not any(map(bytes.isspace, lines.contents)):
+    contents = lines.contents
+    if isinstance(contents, ObjectLines) or (
+        all(contents) and not any(map(bytes.isspace, contents))
+    ):
         return lines
     kept = [row for row, content in enumerate(lines.contents) if content.strip()]
     return Lines([lines.numbers[row] for row in kept], [lines.contents[row] for row in kept])

@@ -18,8 +18,9 @@ from liftwatch.service.topics import DEAD_LETTERS, RESENT, ROUTED
 from liftwatch.service.worker import RECORDS, log
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.live.envelope import EndCheck
+from liftwatch.streams.live.fetched import Fetched
 from liftwatch.streams.live.progress import is_backlog
-from liftwatch.streams.live.router import Fetched, Router
+from liftwatch.streams.live.router import Router
 from liftwatch.times import HOUR, has_started, now
 
 _BATCH_RECORDS = 20_000

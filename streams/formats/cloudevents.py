@@ -7,11 +7,14 @@ from typing import Any
 
 import msgspec
 
+_STRUCTURED = [("content-type", b"application/cloudevents+json")]
 _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def as_structured(payload: bytes | None, headers: Sequence[tuple[str, Any]]) -> bytes | None:
     """In binary mode the attributes are `ce_` headers and the payload, if any, is the data."""
+    if headers == _STRUCTURED:
+        return payload
     event: dict[str, Any] = {}
     for name, value in headers:
         if name.startswith("ce_") and value is not None:

@@ -49,7 +49,7 @@ class Envelopes:
             payload = cloudevents.as_structured(payload, headers or ())
         if payload is None:
             raise RefusedError("tombstone")
-        return self._snowplow.as_json(payload.removesuffix(b"\n")) if self._snowplow else payload
+        return self._snowplow.as_json(payload) if self._snowplow else payload
 
 
 def _connect(properties: dict[str, Any]) -> Registry:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from liftwatch.config.mapping import Steps
 from liftwatch.events import NO_JSON
+from liftwatch.files.object_lines import ObjectLines
 from liftwatch.streams.formats.documents import Documents
 from liftwatch.streams.formats.slots import slots_for
 
@@ -23,18 +25,22 @@ class JsonReader:
         self._kept_as_json = set(kept_as_json)
         self._leaves: set[Steps] = set()
         self._unseen: set[Steps] = set()
-        self._decode_all = self._decoder()
+        self._of_all = self._decoder()
         self._unseen = set(self._leaves)
-        self._decode_seen = self._decoder()
+        self._of_seen = self._decoder()
 
     def read(self, payloads: Sequence[bytes]) -> tuple[Documents, dict[int, str]]:
         """The documents that are sound, and by position what is wrong with each of the others."""
+        if isinstance(payloads, ObjectLines):
+            with suppress(*_FAILURES):
+                if len(objects := self._of_seen.decode_lines(payloads.joined)) == len(payloads):
+                    return Documents(objects, self._unseen), {}
         items: list[Any] = []
         faults: dict[int, str] = {}
         unread = iter(payloads)
         while len(items) + len(faults) < len(payloads):
             try:
-                items.extend(map(self._decode_seen, unread))
+                items.extend(map(self._of_seen.decode, unread))
             except _FAILURES:
                 position = len(items) + len(faults)
                 try:
@@ -44,15 +50,15 @@ class JsonReader:
         return Documents(items, self._unseen), faults
 
     def _decode_and_learn(self, payload: bytes) -> Any:
-        item = self._decode_all(payload)
+        item = self._of_all.decode(payload)
         document = Documents([item])
         if seen := {path for path in self._unseen if document.at(path)[0] not in (None, NO_JSON)}:
             self._unseen = self._unseen - seen
-            self._decode_seen = self._decoder()
+            self._of_seen = self._decoder()
         return item
 
-    def _decoder(self) -> Callable[[bytes], Any]:
-        return msgspec.json.Decoder(self._object_type(())).decode
+    def _decoder(self) -> msgspec.json.Decoder[Any]:
+        return msgspec.json.Decoder(self._object_type(()))
 
     def _object_type(self, path: Steps) -> type:
         keys = sorted(self._keys_under(path))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -15,6 +16,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 _Convert = Callable[[Any], Any]
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class ProtobufReader:
@@ -28,13 +30,11 @@ class ProtobufReader:
         self._classes: dict[tuple[int, ...], Any] = {}
 
     def read(self, payload: bytes) -> dict[str, Any]:
-        # The payload starts with the message's place in its file, in Avro's kind of integer.
-        stream = BytesIO(payload)
-        numbers: Any = BinaryDecoder(stream)  # type: ignore[no-untyped-call]
-        place = tuple(numbers.read_long() for _ in range(numbers.read_long())) or (0,)
+        # It starts with the message's place in its file, which for the first is one zero byte.
+        place, start = ((0,), 1) if payload.startswith(b"\0") else _place(payload)
         if place not in self._classes:
             self._classes[place] = self._message_class(place)
-        return _as_dict(self._classes[place].FromString(stream.read()))
+        return _as_dict(self._classes[place].FromString(payload[start:]))
 
     def _add(self, name: str, compiled: bytes) -> Any:
         file = FileDescriptorProto.FromString(compiled)
@@ -58,6 +58,13 @@ class ProtobufReader:
             choices = choices[index].nested_type
         descriptor = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
         return message_factory.GetMessageClass(descriptor)
+
+
+def _place(payload: bytes) -> tuple[tuple[int, ...], int]:
+    """It is written in Avro's kind of integer. Also gives where it ends."""
+    stream = BytesIO(payload)
+    numbers: Any = BinaryDecoder(stream)  # type: ignore[no-untyped-call]
+    return tuple(numbers.read_long() for _ in range(numbers.read_long())) or (0,), stream.tell()
 
 
 def _as_dict(message: Any) -> dict[str, Any]:
@@ -87,6 +94,9 @@ def _single_converter(field: Any) -> _Convert:
         names = {value.number: value.name for value in field.enum_type.values}
         return lambda number: names.get(number, number)
     if field.message_type:
+        if field.message_type.full_name == "google.protobuf.Timestamp":
+            # Several times quicker than by way of Protobuf's own text.
+            return lambda time: _EPOCH + timedelta(0, time.seconds, time.nanos // 1000)
         is_well_known = field.message_type.full_name.startswith("google.protobuf.")
         return json_format.MessageToDict if is_well_known else _as_dict
     if field.type == field.TYPE_FLOAT:

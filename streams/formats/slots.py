@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
+
+from liftwatch.errors import InputError
+
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 
 
 class Slots(msgspec.Struct, gc=False):
@@ -18,8 +24,14 @@ def slot_of(key: str) -> str:
     return "key_" + key.encode().hex()
 
 
+def can_be_slot(key: str) -> bool:
+    return not _NEEDS_ESCAPE.search(key)
+
+
 def slots_for(keys: Mapping[str, tuple[Any, Any]], *, no_others: bool = False) -> type:
     """`keys` gives each one's type and default."""
+    for key in filterfalse(can_be_slot, keys):
+        raise InputError(f"cannot read the field {key!r}: its name has a quote or an escape")
     return msgspec.defstruct(
         "Object",
         [(slot_of(key), *kind) for key, kind in keys.items()],

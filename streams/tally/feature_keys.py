@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from liftwatch.streams.features import read_features
+from liftwatch.streams.formats.slots import can_be_slot
 from liftwatch.streams.plan import Indexes, Mask
 from liftwatch.tables.histograms import Keys, number_keys, text_keys
 
@@ -54,7 +55,7 @@ def _shared_kinds(texts: pl.Series) -> dict[str, Any]:
     for example in examples:
         kinds |= {name: _TEXT for name, value in example.items() if isinstance(value, str)}
     is_sparse = len(kinds) * len(examples) > 3 * sum(map(len, examples))
-    return {} if is_sparse else kinds
+    return {} if is_sparse or not all(map(can_be_slot, kinds)) else kinds
 
 
 def _by_column(texts: pl.Series, decisions: Indexes, kinds: dict[str, Any]) -> list[KeyedValues]:

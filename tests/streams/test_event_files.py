@@ -278,3 +278,20 @@ def test_a_dump_of_a_topic_with_both_kinds(saved):
     [both], [outcomes] = read_events(config, None, path), read_events(config, "outcome", path)
     assert fates(both.parsed) == [event(DECISION), event(ORDER)]
     assert fates(outcomes.parsed) == ["skipped: filtered", event(ORDER)]
+
+
+@pytest.mark.parametrize(
+    ("texts", "bad"),
+    [
+        (["{A}", "{A}{A}", "{A}"], [2]),
+        (['{"extra": {}', ", A}", "{A}"], [1, 2]),
+        (['{"extra": [{}', "{A}{A}", "{A}"], [1, 2]),
+    ],
+)
+def test_each_line_must_be_one_whole_object(tmp_path, texts, bad):
+    members = '"unit_id": "ann", "event": "order", "occurred_at": "2026-01-01T00:00:00Z"'
+    path = tmp_path / "outcomes.jsonl"
+    path.write_text("".join(line.replace("A", members) + "\n" for line in texts))
+    (batch,) = read_events(config_with(), "outcome", path)
+    assert [batch.original(each.row)[0] for each in batch.parsed.rejected] == bad
+    assert len(batch.parsed.outcomes) == len(texts) - len(bad)

@@ -1,0 +1,73 @@
+"""What a backfill leaves out or puts off for speed must cost no event and change no total."""
+
+import json
+import random
+
+import pytest
+
+from liftwatch.streams.live.envelope import Envelope
+from liftwatch.streams.live.origins import Origins
+from liftwatch.streams.state import tables
+from liftwatch.tables.moments import MOMENTS
+from tests.support.pipeline import Pipeline
+from tests.support.story import SOURCES, assignment, outcome, settings
+
+TOPICS = {"assignments": 1, "outcomes": 2}
+
+
+def routed_originals(pipeline):
+    envelopes = map(Envelope.from_bytes, pipeline.routed[0])
+    return [
+        json.loads(payload)
+        for each in envelopes
+        if each.origins
+        for payload in Origins.from_bytes(each.origins).payloads
+    ]
+
+
+def test_a_backfill_routes_only_the_originals_that_could_be_late():
+    pipeline = Pipeline(settings(), TOPICS)
+    straggler = outcome("ann", 0.5, 5)
+    pipeline.produce("outcomes", [*(outcome("bob", at) for at in range(20)), straggler])
+    pipeline.produce("outcomes", [outcome("bob", 20)])
+    for _ in range(3):
+        pipeline.route(most=7)
+    assert routed_originals(pipeline) == [straggler]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_late_event_is_kept_whole_however_the_sources_are_read(seed):
+    chance = random.Random(seed)
+    sources = [SOURCES[0], SOURCES[1] | chance.choice([{}, {"allowed_lateness": "1h"}])]
+    pipeline = Pipeline(settings({"window": "1d"}, sources=sources), TOPICS, partitions=2)
+    for place in pipeline.logs:
+        make = assignment if place[0] == "assignments" else outcome
+        times = (at - chance.choice([0, 0, 0, 0.5, 30]) for at in range(chance.choice([40, 60])))
+        pipeline.produce(place[0], [make(chance.randrange(99), at) for at in times], place[1])
+    pipeline.produce("outcomes", [outcome("last", 0)])
+    while not pipeline.is_drained:
+        pipeline.route(chance.randint(1, 6), chance.sample(list(pipeline.logs), 2))
+        if chance.random() < 0.03:
+            pipeline.restart()
+    pipeline.run()
+
+    assert len(pipeline.dead_letters) == pipeline.results()["events"]["late"] > 0
+    for letter in pipeline.dead_letters.values():
+        assert letter.payload == pipeline.logs[letter.topic, letter.partition][letter.offset]
+
+
+def test_tables_are_merged_once_the_backlog_is_over(monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_UNTIDY_VALUES", 10)
+    pipeline = Pipeline(settings(), {"assignments": 1, "outcomes": 1})
+    for at in range(6):
+        pipeline.produce("assignments", [assignment(at, at * 10)])
+        pipeline.produce("outcomes", [outcome(at, at * 10 + 1, 5), outcome("x", at * 10 + 9)])
+        for _ in range(3):
+            pipeline.route()
+        pipeline.join(settle=False)
+    before = pipeline.results()
+    assert len(pipeline.snapshot().parts(MOMENTS)) > 1
+    pipeline.join(settle=True)
+    assert len(pipeline.snapshot().parts(MOMENTS)) == 1
+    assert pipeline.results() == before
+    assert pipeline.metric()["total"] == 30
