@@ -23,17 +23,19 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/mypy liftwatch scripts
 	$(BIN)/lint-imports
 
-bench: bench-streams bench-interfaces ## Measure the speed of everything; about 45 minutes
+bench: bench-streams bench-interfaces ## Measure the speed of everything; about an hour
 
 bench-streams: $(VENV)/.dev .venv-streams/.installed ## Measure the join beside its peers
 	$(PYTHON) -m scripts.services start
 	$(BIN)/python -m benchmarks.streams $(ARGS)
 
+bench-interfaces: export POLARS_MAX_THREADS = 1
 bench-interfaces: $(VENV)/.dev ## Time each format, command and way to decide
 	$(PYTHON) -m scripts.services start
 	$(BIN)/python -m benchmarks.formats messages
 	$(BIN)/python -m benchmarks.formats live
 	$(BIN)/python -m benchmarks.formats files
+	$(BIN)/python -m benchmarks.formats long
 	$(BIN)/python -m benchmarks.deciding
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.report speed

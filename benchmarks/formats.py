@@ -1,16 +1,13 @@
-"""Speed of each message shape and file format, and the memory of a long replay.
+"""Speed of each message shape and file format, and of a long replay of each.
 
-python -m benchmarks.formats messages | live | files | memory
+python -m benchmarks.formats messages | live | files | long
 
 `live` needs the Kafka of `make services`.
 """
 
 import argparse
 import gzip
-import os
 import secrets
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -20,6 +17,7 @@ import polars as pl
 import psutil
 from redis import Redis
 
+from benchmarks.streams.harness import run_command
 from examples.sources.schemas import ENCODINGS
 from examples.sources.shapes import SHAPES
 from examples.sources.shop import plain_events
@@ -200,7 +198,7 @@ def report_files(count, folder):
         print(f"| {name} | {reading / total * 1e6:.1f} | {total / whole:,.0f} |", flush=True)
 
 
-def report_memory(count, folder):
+def report_long(count, folder):
     """Each kind is one large file, made of copies of a small shop under new ids."""
     tables = shop_tables(100_000)
     copies = round(count / sum(map(len, tables.values())))
@@ -212,30 +210,20 @@ def report_memory(count, folder):
     }
     print("| Format | Events | Peak memory, MB | Events/s |\n|---|---|---|---|")
     for suffix, sink in sinks.items():
-        command = [sys.executable, "-m", "liftwatch", "replay", "--json", "-c", PLAIN]
+        words = ["replay", "--json", "-c", PLAIN]
         for kind, table in tables.items():
             parts = [table.lazy().with_columns(pl.col("unit_id") + f"-{n}") for n in range(copies)]
             sink(pl.concat(parts), path := folder / f"{kind}.{suffix}")
-            command += [f"--{kind}s", path]
-        usage = usage_of(command)
-        speed = total / (usage.ru_utime + usage.ru_stime)
-        print(
-            f"| {suffix} | {total:,} | {usage.ru_maxrss / 1024:,.0f} | {speed:,.0f} |", flush=True
-        )
+            words += [f"--{kind}s", path]
+        _, _, spent, peak = run_command(*words)
+        print(f"| {suffix} | {total:,} | {peak / 1e6:,.0f} | {total / spent:,.0f} |", flush=True)
         for path in folder.iterdir():
             path.unlink()
 
 
-def usage_of(command):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["messages", "live", "files", "memory"])
+    parser.add_argument("what", choices=["messages", "live", "files", "long"])
     parser.add_argument("--events", type=int)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -246,7 +234,7 @@ def main():
         elif arguments.what == "files":
             report_files(arguments.events or 400_000, Path(folder))
         else:
-            report_memory(arguments.events or 10_000_000, Path(folder))
+            report_long(arguments.events or 10_000_000, Path(folder))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ QUIET_BROWSER = ["--disable-gpu", "--disable-quic"]
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """One broker for the whole run: the one at $LIFTWATCH_TEST_KAFKA, or else our own."""
+    """One broker for each test process: the one at $LIFTWATCH_TEST_KAFKA, or else our own."""
     if bootstrap := os.environ.get("LIFTWATCH_TEST_KAFKA"):
         broker = SharedKafka(bootstrap)
         yield broker
@@ -42,7 +42,7 @@ def kafka(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
-    """One Redis for the whole run."""
+    """One Redis for each test process."""
     with installed():
         server = servers.Redis(tmp_path_factory.mktemp("redis")).start()
     yield server

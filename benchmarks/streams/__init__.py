@@ -1,1 +1,1 @@
-"""The join beside its peers, on real Kafka and Redis. Run it with `make bench`."""
+"""The join beside its peers, on real Kafka and Redis. Run it with `make bench-streams`."""

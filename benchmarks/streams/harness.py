@@ -162,17 +162,18 @@ def run_peer(python, name, workload, sources, events):
 
 def run_command(*words):
     """A command's output, wall seconds, CPU seconds and peak memory, start-up included."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "liftwatch", *words], stdout=subprocess.PIPE)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"liftwatch {words[0]} failed"
-    return (
-        output,
-        time.perf_counter() - started,
-        usage.ru_utime + usage.ru_stime,
-        usage.ru_maxrss * 1024,
-    )
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen([sys.executable, "-m", "liftwatch", *words], stdout=output)
+        # The kernel's own figure for a child would start from this process's size.
+        watched = psutil.Process(process.pid)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            time.sleep(0.01)
+            peak = max(peak, watched.memory_info().rss)
+        wall_seconds, (_, process.returncode, usage) = time.perf_counter() - started, ended
+        assert process.returncode == 0, f"liftwatch {words[0]} failed"
+        output.seek(0)
+        return output.read(), wall_seconds, usage.ru_utime + usage.ru_stime, peak
 
 
 def totals_of(document):
