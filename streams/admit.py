@@ -21,7 +21,7 @@ from liftwatch.streams.features import as_flat_json, with_declared_features
 from liftwatch.streams.frames import put, stack
 from liftwatch.streams.keys import Space, keys_of, scatter
 from liftwatch.streams.parsed import Parsed, Refusal
-from liftwatch.streams.plan import Codes, Plan
+from liftwatch.streams.plan import Names, Plan
 from liftwatch.times import NEVER, Micros
 
 Check = tuple[pl.Expr, str, str]
@@ -43,7 +43,7 @@ class Admitter:
         self._plan = plan
         experiments = plan.config.experiments.values()
         arms = sorted({arm for experiment in experiments for arm in experiment.arm_names})
-        self._arms = Codes(arms, Space.EXPERIMENT_NAME)
+        self._arms = Names(arms)
         # One more column, for the names that no experiment has.
         self._arm_index = np.full((len(experiments), len(arms) + 1), -1)
         for row, experiment in zip(self._arm_index, experiments, strict=True):

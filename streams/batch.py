@@ -83,7 +83,7 @@ def _empty(schema: Schema) -> Callable[[], pl.DataFrame]:
 class Batch:
     """Each frame also has the column `row`, which leads back to the input record.
 
-    As they are admitted, decisions and outcomes are in that order.
+    As they are admitted, decisions and outcomes are in order of `row`.
     """
 
     decisions: pl.DataFrame = field(default_factory=_empty(DECISION_COLUMNS))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from liftwatch.config.metrics import Segment, as_label
 from liftwatch.events import MAX_FEATURES, MAX_MAGNITUDE, Feature
-from liftwatch.streams.formats.slots import column_of, slots_for
+from liftwatch.streams.formats.slots import can_be_slot, column_of, slots_for
 from liftwatch.streams.frames import put
 from liftwatch.streams.plan import Floats, Indexes, Plan
 
@@ -90,6 +90,9 @@ def read_features(
 ) -> dict[str, list[Any]]:
     """Another type raises `msgspec.ValidationError`; with `no_others`, so does another name."""
     texts = texts.fill_null("{}") if texts.null_count() else texts
+    if not all(map(can_be_slot, kinds)):
+        whole = list(map(_decode_strictly, texts))
+        return {name: [each.get(name) for each in whole] for name in kinds}
     decoder = _decoder(tuple(kinds.items()), no_others)
     columns: dict[str, list[Any]] = {name: [] for name in kinds}
     for first in range(0, len(texts), _OBJECTS_AT_ONCE):

@@ -10,7 +10,7 @@ import polars as pl
 
 from liftwatch.streams.frames import completed, put, stack
 
-ASSIGNMENT_COLUMNS = pl.Schema(
+PARSED_ASSIGNMENTS = pl.Schema(
     {
         "row": pl.Int64,
         "assigned_at": pl.Int64,
@@ -23,7 +23,7 @@ ASSIGNMENT_COLUMNS = pl.Schema(
         **dict.fromkeys(["arm_probabilities", "features", "propensities"], pl.Binary),
     }
 )
-OUTCOME_COLUMNS = pl.Schema(
+PARSED_OUTCOMES = pl.Schema(
     {
         "row": pl.Int64,
         "occurred_at": pl.Int64,
@@ -50,16 +50,16 @@ class Parsed:
     The frames may lack the optional columns that no record has.
     """
 
-    assignments: pl.DataFrame = field(default_factory=ASSIGNMENT_COLUMNS.to_frame().clone)
-    outcomes: pl.DataFrame = field(default_factory=OUTCOME_COLUMNS.to_frame().clone)
+    assignments: pl.DataFrame = field(default_factory=PARSED_ASSIGNMENTS.to_frame().clone)
+    outcomes: pl.DataFrame = field(default_factory=PARSED_OUTCOMES.to_frame().clone)
     rejected: list[Refusal] = field(default_factory=list)
     skipped: list[Refusal] = field(default_factory=list)
     """Records that are sound but not for us, such as tombstones."""
 
     def with_every_column(self) -> Parsed:
-        assignments = completed(self.assignments, ASSIGNMENT_COLUMNS)
+        assignments = completed(self.assignments, PARSED_ASSIGNMENTS)
         return replace(
-            self, assignments=assignments, outcomes=completed(self.outcomes, OUTCOME_COLUMNS)
+            self, assignments=assignments, outcomes=completed(self.outcomes, PARSED_OUTCOMES)
         )
 
     @staticmethod

@@ -44,13 +44,25 @@ class Gauge:
         return self.experiment, self.name
 
 
-class Codes:
-    """Names as the 32-bit codes that stored records carry, whatever the order of the config."""
-
-    def __init__(self, names: Iterable[str], space: Space) -> None:
+class Names:
+    def __init__(self, names: Iterable[str]) -> None:
         self.names = list(names)
         self.series = pl.Series(self.names, dtype=pl.String)
         self._enum = pl.Enum(self.series)
+
+    def index_of_names(self, names: pl.Series) -> Indexes:
+        """Each name's position, or -1."""
+        if len(self.names) <= _FEW_NAMES and not names.null_count():
+            return _first_true((names == name).to_numpy() for name in self.names)
+        known = names.cast(self._enum, strict=False)
+        return known.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+class Codes(Names):
+    """Names as the 32-bit codes that stored records carry, whatever the order of the config."""
+
+    def __init__(self, names: Iterable[str], space: Space) -> None:
+        super().__init__(names)
         self.codes = np.array([key_of(name, space) >> 32 for name in self.names], np.uint32)
         self.keys = scatter(self.codes)
         self._order = np.argsort(self.codes)
@@ -77,13 +89,6 @@ class Codes:
             for name, at in zip(self.names, latest[:-1].tolist(), strict=True)
             if at > NEVER
         }
-
-    def index_of_names(self, names: pl.Series) -> Indexes:
-        """Each name's position, or -1."""
-        if len(self.names) <= _FEW_NAMES and not names.null_count():
-            return _first_true((names == name).to_numpy() for name in self.names)
-        known = names.cast(self._enum, strict=False)
-        return known.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _first_true(exclusive: Iterable[Mask]) -> Indexes:

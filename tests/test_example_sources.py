@@ -12,6 +12,7 @@ from liftwatch.monitoring.view import View
 from liftwatch.records import MemoryRecords
 from liftwatch.servers.kafka import Kafka
 from liftwatch.streams.admit import Admitter
+from liftwatch.streams.batch import Batch
 from liftwatch.streams.decode import Decoder
 from liftwatch.streams.plan import Plan
 from liftwatch.streams.replay import join_all, replay
@@ -87,7 +88,8 @@ def test_each_example_gives_the_plain_result(kafka, unique_name, plain_result, n
         config = parse_config(settings)
         batches = list(batches_from_kafka(config))
     assert figures(config, join_all(Plan(config), batches, AS_OF)) == pytest.approx(plain_result)
-    assert all(json and "plan" in json for batch in batches for json in batch.decisions["features"])
+    features = Batch.concat(batches).decisions["features"]
+    assert all(json and "plan" in json for json in features)
 
 
 def test_the_service_reads_avro_cloudevents_and_debezium_together(

@@ -3,9 +3,15 @@
 import argparse
 import sys
 
-from benchmarks.streams import live, replay, state
+from benchmarks.streams import live, replay, state, steady
 
-PARTS = {"live": live.run, "replay": replay.run, "memory": state.memory, "year": state.year}
+PARTS = {
+    "live": live.run,
+    "steady": steady.run,
+    "replay": replay.run,
+    "memory": state.memory,
+    "year": state.year,
+}
 
 
 def main():

@@ -20,6 +20,7 @@ _PEER_LIMITS = {"quix": 1_000_000, "faust_tables": 100_000}
 """The most events that each is given, so that no run takes more than about a minute."""
 _REPEATS = 3
 _REPEATED_UP_TO = 100_000
+"""Short runs vary most. Faust's are never short."""
 _OTHER_CASES_AT = 1_000_000
 
 
@@ -53,7 +54,13 @@ def _compare(workload, size, peers, peers_python, worker_counts):
             workers: _median(_measure(workload, topics, workers) for _ in range(repeats))
             for workers in worker_counts
         }
-        theirs = {name: run_peer(peers_python, name, workload, topics, events) for name in peers}
+        theirs = {
+            name: _median(
+                run_peer(peers_python, name, workload, topics, events)
+                for _ in range(1 if name == "faust_tables" else repeats)
+            )
+            for name in peers
+        }
     for workers, ours in runs.items():
         spent = ours["cpu_seconds"]
         print_row(

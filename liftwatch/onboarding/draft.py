@@ -48,7 +48,7 @@ def draft_config(name: str, kafka: dict[str, str] | None, specimens: Sequence[Sp
     for specimen in specimens:
         drafts = guess_sources(specimen)
         parsed, remark = _try_out(specimen, drafts)
-        found.append(parsed)
+        found.append(parsed.with_every_column())
         lines += [f"  # {' '.join(remark.split())}"]
         lines += [line for draft in drafts for line in _source_lines(draft)]
     splits = guess_splits(pl.concat(parsed.assignments for parsed in found))

@@ -19,7 +19,7 @@ from liftwatch.streams.live.reader import SnapshotReader
 from liftwatch.times import MINUTE, now
 
 _SHORTEST_REST_SECONDS = 0.25
-_REST, _BACKLOG_REST = (3, 5.0), (100, 30.0)
+_REST, _BACKLOG_REST = (3, 5.0), (100, 10.0)
 """As a multiple of the last round's work, and in seconds at most."""
 _STALE_AFTER = MINUTE
 
@@ -54,14 +54,14 @@ class Exporting:
         self._work = self._finished = 0.0
         self.is_working = False
 
-    def poll(self) -> Snapshot:
-        time.sleep(self._rest(*_REST))
+    def poll(self) -> Snapshot | None:
+        time.sleep(_SHORTEST_REST_SECONDS)
+        rested = time.monotonic() - self._finished
+        if rested < self._rest(*_REST):
+            return None
         # A fresh view of a backlog is still an old one, so then the CPU is left to the join.
-        while (
-            time.monotonic() < self._finished + self._rest(*_BACKLOG_REST)
-            and self._reader.has_backlog()
-        ):
-            time.sleep(_SHORTEST_REST_SECONDS)
+        if rested < self._rest(*_BACKLOG_REST) and self._reader.has_backlog():
+            return None
         return self._reader.read(now())
 
     def process(self, snapshot: Snapshot) -> None:
@@ -76,7 +76,7 @@ class Exporting:
         self._lookout.view = None
 
     def _rest(self, per_work: float, longest: float) -> float:
-        return min(max(_SHORTEST_REST_SECONDS, self._work * per_work), longest)
+        return min(self._work * per_work, longest)
 
     def _announce(self, changes: Sequence[Change]) -> None:
         values = (json.dumps(change.as_json()) for change in changes)

@@ -20,7 +20,7 @@ from liftwatch.snapshot import Gap
 from liftwatch.streams.dead_letters import DeadLetter
 from liftwatch.streams.live.envelope import Envelope
 from liftwatch.streams.live.partition import EVENTS_PER_STEP, Partition
-from liftwatch.streams.live.progress import is_backlog
+from liftwatch.streams.live.progress import Lags, is_backlog
 
 _POLL_ENVELOPES, _POLL_SECONDS = 32, 0.05
 _GATHER_SECONDS, _BACKLOG_GATHER_SECONDS = 0.2, 3.0
@@ -36,7 +36,7 @@ class _Inbox:
     """A partition of ours, and the envelopes gathered for its next step."""
 
     partition: Partition
-    lag: int | None
+    lags: Lags
     envelopes: list[tuple[int, Envelope]] = field(default_factory=list)
     size: int = 0
     since: float = 0.0
@@ -48,11 +48,12 @@ class _Inbox:
         envelope = Envelope.from_bytes(data)
         self.envelopes.append((offset, envelope))
         self.size += len(data)
-        if lags := [report.check.lag for report in envelope.reports if report.check]:
-            self.lag = sum(lags)
+        self.lags |= {
+            (each.topic, each.partition): each.check.lag for each in envelope.reports if each.check
+        }
 
     def is_due(self, most_bytes: int, *, more_is_waiting: bool) -> bool:
-        is_behind = more_is_waiting or is_backlog(self.lag)
+        is_behind = more_is_waiting or is_backlog(self.lags)
         patience = _BACKLOG_GATHER_SECONDS if is_behind else _GATHER_SECONDS
         is_old = time.monotonic() > self.since + patience
         is_full = sum(envelope.size for _, envelope in self.envelopes) >= EVENTS_PER_STEP
@@ -95,7 +96,9 @@ class Joining:
             inbox = self._inboxes[place]
             envelopes, inbox.envelopes, inbox.size = inbox.envelopes, [], 0
             inbox.partition.forget(self._session.forgotten)
-            inbox.partition.apply(envelopes, settle=inbox.lag == 0 and inbox.settle_is_due())
+            inbox.partition.apply(
+                envelopes, settle=not any(inbox.lags.values()) and inbox.settle_is_due()
+            )
             RECORDS.labels("join").inc(len(envelopes))
         # These show the usual tools our lag, and show the next owner whether Redis has lost writes.
         checkpoints = {place: self._inboxes[place].partition.checkpoint for place in places}
@@ -129,7 +132,7 @@ class Joining:
                 checkpoint.next_offset = gap.next_offset
             partition.commit()
         self._inboxes = {
-            place: _Inbox(partition, partition.checkpoint.progress.lag)
+            place: _Inbox(partition, partition.checkpoint.progress.lags(generation.config.topics))
             for place, partition in partitions.items()
         }
         log.info("claimed partitions", extra={"partitions": [index for _, index in places]})
@@ -138,7 +141,7 @@ class Joining:
     def _publish(
         self, partition: int, rows: pl.DataFrame | None, letters: list[DeadLetter]
     ) -> None:
-        # The join's own partition is as stable as a hash of the key, and quicker.
+        # Quicker than hashing each key, and as stable. A tombstone must name its row's partition.
         topic, partition = self._matured, partition % self._matured_partitions
         for some in [] if rows is None else rows.iter_slices(_ROWS_PER_SEND):
             keys = some["key"] + f"-{self._generation.deployment.generation}"

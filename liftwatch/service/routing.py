@@ -21,7 +21,7 @@ from liftwatch.streams.live.envelope import EndCheck
 from liftwatch.streams.live.fetched import Fetched
 from liftwatch.streams.live.progress import is_backlog
 from liftwatch.streams.live.router import Router
-from liftwatch.times import HOUR, has_started, now
+from liftwatch.times import HOUR, NEVER, has_started, now
 
 _BATCH_RECORDS = 20_000
 _POLL_SECONDS, _BACKLOG_POLL_SECONDS = 0.15, 0.4
@@ -50,7 +50,7 @@ class Routing:
         return self._reader.has_joined
 
     def poll(self) -> list[Fetched]:
-        has_backlog = is_backlog(sum(self._ends.lags.values()))
+        has_backlog = is_backlog(self._ends.lags)
         runs = self._reader.poll(
             _BATCH_RECORDS,
             _BACKLOG_POLL_SECONDS if has_backlog else _POLL_SECONDS,
@@ -101,7 +101,9 @@ class Routing:
         self._ends.restart()
         self._pacer.restart()
         routed = kafka.end_offsets(kafka.places([self._generation.topic(ROUTED)]))
-        self._router.horizon.start(() if any(routed.values()) else places)
+        checkpoints = self._session.checkpoints(self._generation.deployment)
+        furthest = max((each.progress.furthest_clock for each in checkpoints), default=NEVER)
+        self._router.horizon.start(() if any(routed.values()) else places, furthest)
         return {place: max(committed[place], first[place]) for place in places}
 
     def _fetched(self, place: Place, run: Run, checks: dict[Place, EndCheck]) -> Iterator[Fetched]:

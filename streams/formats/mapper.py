@@ -19,7 +19,7 @@ from liftwatch.streams.formats.documents import Documents
 from liftwatch.streams.formats.filters import forms_of, passing
 from liftwatch.streams.formats.records import Cells, Records, json_objects, shown
 from liftwatch.streams.frames import nulls
-from liftwatch.streams.parsed import ASSIGNMENT_COLUMNS, OUTCOME_COLUMNS, Parsed, Refusal
+from liftwatch.streams.parsed import PARSED_ASSIGNMENTS, PARSED_OUTCOMES, Parsed, Refusal
 
 Positions = NDArray[np.int64]
 
@@ -64,7 +64,7 @@ class _KindMapper:
         self.source = source
         self._fields = source.mapping.fields
         is_assignment = source.kind == "assignment"
-        self._schema = ASSIGNMENT_COLUMNS if is_assignment else OUTCOME_COLUMNS
+        self._schema = PARSED_ASSIGNMENTS if is_assignment else PARSED_OUTCOMES
         self._subject = "experiment" if is_assignment else "event"
         self._configured = set(config.experiments if is_assignment else config.event_names)
         self._times = TimeReader(source.time_format, source.time_zone, source.preset == "debezium")

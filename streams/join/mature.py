@@ -100,6 +100,7 @@ def _counted(
         (found >= 0)
         & (history.times[entries] == due["assigned_at"].to_numpy())
         & (history.times[entries] <= latest_due[history.name_index[entries]])
+        & (due["arm_probability"].to_numpy() < 1)
         & (log["arm"][entries] == due["arm_index"].to_numpy())
     )
     is_copy = np.bincount(entries[rows], minlength=len(log))[entries[rows]] > 1

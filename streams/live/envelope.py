@@ -52,7 +52,7 @@ class Envelope(msgspec.Struct, array_like=True):
     """The time of the oldest event inside."""
     frames: tuple[bytes | None, bytes | None, bytes | None] = (None, None, None)
     origins: bytes | None = None
-    """The `Origins` of the events inside."""
+    """The `Origins` of the records inside."""
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)

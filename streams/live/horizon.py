@@ -23,18 +23,23 @@ class Horizon:
         self._hold_every_clock = {
             each.topic for each in sources if each.kind == "assignment" or each.events is None
         }
+        self._passed = NEVER
         self._newest: dict[tuple[str, int], Micros] = {}
 
-    def start(self, never_routed: Iterable[tuple[str, int]]) -> None:
-        """These are the source partitions of which no router has reported anything yet."""
-        self._newest = {each: NEVER for each in never_routed if each[0] in self._hold_every_clock}
+    def start(self, untouched: Iterable[tuple[str, int]], furthest_clock: Micros = NEVER) -> None:
+        """`untouched` are the source partitions of which no router can have reported anything.
 
-    def may_be_late(self, report: Report, times: Times, now: Micros) -> Mask:
-        """`times` are those of the report's records, in order. Every report must be shown."""
+        A clock may be further on than this config would let it get, as clocks never move back.
+        """
+        self._newest = {each: NEVER for each in untouched if each[0] in self._hold_every_clock}
+        self._passed = furthest_clock + HOUR
+
+    def advance(self, report: Report, times: Times, now: Micros) -> Mask:
+        """Take in every report, with its records' times in order. Gives which may be late."""
         place = report.topic, report.partition
         if report.check and not report.check.lag:
             self._newest.pop(place, None)
-        is_old: Mask = times <= now + self._lead
+        is_old: Mask = times <= max(now + self._lead, self._passed)
         if place in self._newest:
             progress = np.maximum.accumulate(np.r_[self._newest[place], times])
             self._newest[place] = int(progress[-1])

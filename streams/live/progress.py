@@ -7,6 +7,8 @@ once every source partition's end has been checked since.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import msgspec
 import numpy as np
 
@@ -20,6 +22,9 @@ from liftwatch.times import HOUR, NEVER, SECOND, Micros, has_started
 _RECENT = HOUR
 _STANDSTILL = 5 * SECOND
 _BACKLOG_RECORDS = 10_000
+
+Lags = dict[tuple[str, int], int]
+"""By source partition, the records still to be routed at its last check."""
 
 
 class PartitionProgress(msgspec.Struct, array_like=True):
@@ -68,11 +73,16 @@ class ProgressState(msgspec.Struct):
         return known.get(partition, PartitionProgress()).next_offset
 
     @property
-    def lag(self) -> int | None:
-        """The records still to be routed at the last checks, if there has been one."""
-        partitions = (each for topic in self.topics.values() for each in topic.partitions.values())
-        lags = [each.check.lag for each in partitions if each.check]
-        return sum(lags) if lags else None
+    def furthest_clock(self) -> Micros:
+        return max((at for each in self.clocks.values() for at, _ in each.values()), default=NEVER)
+
+    def lags(self, topics: Iterable[str]) -> Lags:
+        return {
+            (name, index): partition.check.lag
+            for name in topics
+            for index, partition in self.topics.get(name, TopicProgress()).partitions.items()
+            if partition.check
+        }
 
     @property
     def newest_events(self) -> dict[str, Micros]:
@@ -240,6 +250,6 @@ def _date_empty_partitions(topic: TopicProgress, wall_clock: Micros) -> None:
                 each.first_time = wall_clock
 
 
-def is_backlog(lag: int | None) -> bool:
-    """Then doing more at a time matters more than doing it soon."""
-    return lag is None or lag > _BACKLOG_RECORDS
+def is_backlog(lags: Lags) -> bool:
+    """Then doing more at a time matters more than doing it soon. So it is before any check."""
+    return not lags or sum(lags.values()) > _BACKLOG_RECORDS

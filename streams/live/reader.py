@@ -67,7 +67,8 @@ class SnapshotReader:
     def has_backlog(self) -> bool:
         """Whether some partition is far behind the sources. It reads no statistics."""
         heads = (store.head()[0] for store in self._stores)
-        return any(is_backlog(Checkpoint.from_bytes(head).progress.lag) for head in heads if head)
+        progress = (Checkpoint.from_bytes(head).progress for head in heads if head)
+        return any(is_backlog(each.lags(self._plan.config.topics)) for each in progress)
 
     def _refresh(self, index: int) -> Checkpoint:
         store, known = self._stores[index], self._frames[index]

@@ -53,7 +53,7 @@ class Router:
         blank = Envelope(ENVELOPE_FORMAT, now, self._plan.events.names, reports)
         if not any(each.offsets for each in fetched):
             for report in reports:
-                self.horizon.may_be_late(report, np.empty(0, np.int64), now)
+                self.horizon.advance(report, np.empty(0, np.int64), now)
             return Routed([[blank.to_bytes()]] * self._partitions, reports)
 
         records = Records(fetched)
@@ -61,7 +61,7 @@ class Router:
         times = records.times_by_report(admitted)
         self._note_times(reports, times, admitted.batch)
         may_be_late = np.concatenate(
-            [self.horizon.may_be_late(*each, now) for each in zip(reports, times, strict=True)]
+            [self.horizon.advance(*each, now) for each in zip(reports, times, strict=True)]
         )
         envelopes = [
             _filled(blank, share, records, may_be_late).to_bytes()

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from liftwatch.config import Experiment
-from liftwatch.streams.frames import from_bytes, stack, to_bytes, where
+from liftwatch.streams.frames import stack, to_arrow, where
 from liftwatch.streams.plan import Indexes, Mask, Plan, Times
 from liftwatch.streams.state.parts import Part, Parts
 from liftwatch.streams.state.store import Shelf, Store
@@ -73,10 +73,9 @@ class OpenWindows:
         for _, part in self._due_parts(start, end):
             (rows,) = self.parts.read([part])
             is_ours = (rows["unit"].to_numpy() >> 32) % shares == share
-            # As bytes, since a filter's text would keep the whole part's alive.
-            frames.append(
-                from_bytes(to_bytes(where(rows, is_ours & self._is_due(rows, start, end))))
-            )
+            # By way of bytes, since a filter's text would keep the whole part's alive.
+            ours = where(rows, is_ours & self._is_due(rows, start, end))
+            frames.append(pl.read_ipc_stream(bytes(to_arrow(ours))))
         return stack(frames) if frames else None
 
     def due(self, start: Times, end: Times) -> pl.DataFrame | None:

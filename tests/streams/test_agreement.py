@@ -13,9 +13,19 @@ from liftwatch.streams import shards
 from liftwatch.streams.replay import replay
 from liftwatch.streams.state import busy, windows
 from liftwatch.streams.tally import TABLES
+from liftwatch.tables.moments import MOMENTS
+from tests.support import story
 from tests.support.oracle import assert_rows_match, brute_force, totals
 from tests.support.pipeline import Pipeline
-from tests.support.story import SOURCES, day, micros, replayed, write_lines
+from tests.support.story import (
+    SOURCES,
+    assignment,
+    day,
+    micros,
+    outcome,
+    replayed,
+    write_lines,
+)
 from tests.support.traffic import EXPERIMENTS, heartbeats, traffic
 
 CONFIG = {"sources": SOURCES, "experiments": EXPERIMENTS, "allowed_lateness": "1d"}
@@ -129,3 +139,30 @@ def test_live_and_replay_store_the_same_statistics(tmp_path):
             tables = [rows.filter(pl.col("count") != 0) for rows in tables]
         assert len(tables[0]) > 0
         assert_frame_equal(*tables, abs_tol=1e-6)
+
+
+def test_a_forced_copy_of_a_decision_does_not_lend_it_its_probability(tmp_path):
+    twice = [assignment("ann", 0, "holdout", decision_id=1, arm_probability=p) for p in (1, 0.2)]
+    assignments = [*twice, assignment("bob", 0, "holdout", arm_probability=0.2)]
+    outcomes = [outcome("ann", 1, 10), outcome("x", 20)]
+    document = replayed(tmp_path, story.settings(), assignments, outcomes)
+    assert document["experiments"]["coupon"]["metrics"]["revenue"]["holdout"]["mean"] == 5
+
+
+def test_a_declared_feature_may_have_a_quote_in_its_name(tmp_path):
+    name = 'size 5"'
+    config = story.settings(
+        {"covariate": name, "segments": {"size": {"feature": name, "edges": [2]}}}
+    )
+    assignments = [assignment(unit, 0, features={name: unit}) for unit in (1, 3)]
+    outcomes = [outcome(3, 1, 10), outcome("x", 20)]
+    files = (
+        [write_lines(tmp_path / f"{n}.jsonl", each)]
+        for n, each in enumerate([assignments, outcomes])
+    )
+    rows = (
+        replay(parse_config(config), *files)
+        .table(MOMENTS)
+        .filter(slice="segment:size", metric="revenue")
+    )
+    assert sorted(rows.select("mean_x", "mean_y").rows()) == [(1, 0), (3, 10)]

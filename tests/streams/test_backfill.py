@@ -5,8 +5,10 @@ import random
 
 import pytest
 
+from liftwatch.config import parse_config
 from liftwatch.streams.live.envelope import Envelope
 from liftwatch.streams.live.origins import Origins
+from liftwatch.streams.live.reader import SnapshotReader
 from liftwatch.streams.state import tables
 from liftwatch.tables.moments import MOMENTS
 from tests.support.pipeline import Pipeline
@@ -71,3 +73,24 @@ def test_tables_are_merged_once_the_backlog_is_over(monkeypatch):
     assert len(pipeline.snapshot().parts(MOMENTS)) == 1
     assert pipeline.results() == before
     assert pipeline.metric()["total"] == 30
+
+
+def test_a_late_event_is_kept_whole_after_the_allowed_lateness_was_raised():
+    pipeline = Pipeline(settings(allowed_lateness="1h"), {"assignments": 1, "outcomes": 1})
+    pipeline.produce("assignments", [assignment("ann", 299)])
+    pipeline.produce("outcomes", [outcome("ann", 300)])
+    pipeline.run()
+    pipeline.restart(settings(allowed_lateness="3d"))
+    pipeline.produce("outcomes", [late := outcome("bob", 299)])
+    pipeline.run()
+    assert [json.loads(each.payload) for each in pipeline.dead_letters.values()] == [late]
+
+
+def test_a_source_that_has_left_the_config_is_no_backlog():
+    old = {"topic": "old", "kind": "outcome"}
+    pipeline = Pipeline(settings(sources=[*SOURCES, old]), TOPICS | {"old": 1})
+    pipeline.produce("old", [b"{}"] * 20_000)
+    pipeline.run(most=1)
+    stores = [pipeline.open_store(0)]
+    assert SnapshotReader(pipeline.config, stores).has_backlog()
+    assert not SnapshotReader(parse_config(settings()), stores).has_backlog()

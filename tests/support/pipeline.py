@@ -38,9 +38,10 @@ class Pipeline:
             self.config = parse_config(config)
         plan = Plan(self.config)
         self.router = Router(plan, len(self.routed), self.most_bytes)
-        self.router.horizon.start(() if any(self.routed) else self.logs)
         stores = map(self.open_store, range(len(self.routed)))
         self.partitions = [Partition(plan, store, self.publish) for store in stores]
+        furthest = max(each.checkpoint.progress.furthest_clock for each in self.partitions)
+        self.router.horizon.start(() if any(self.routed) else self.logs, furthest)
 
     def produce(self, topic, events, partition=0):
         self.logs[topic, partition] += map(encode, events)
