@@ -178,6 +178,10 @@ class Plan:
         ]
 
     @cached_property
+    def event_is_guarded(self) -> Mask:
+        return self.over_event(np.logical_or, self.gauge_is_guardrail)
+
+    @cached_property
     def gauge_memory(self) -> Times:
         """How long an outcome is kept once every decision that could hold it has closed.
 

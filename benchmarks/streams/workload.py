@@ -32,6 +32,7 @@ class Workload:
     experiments: int = 1
     skewed: bool = False
     days: float = 30
+    start: int = START
     population: int | None = None
     """By default, twice as many units as decisions."""
     with_outcomes: bool = True
@@ -57,7 +58,7 @@ class Workload:
 
     @property
     def end(self):
-        return START + int(self.days * DAY)
+        return self.start + int(self.days * DAY)
 
     @property
     def config(self):
@@ -69,7 +70,7 @@ class Workload:
         """Pairs of frames, assignments and outcomes, with `key` and `value`, in order of time."""
         random = np.random.default_rng(0)
         count = count or -(-self.decisions // _CHUNK_DECISIONS)
-        bounds = np.linspace(START, self.end, count + 1, dtype=np.int64)
+        bounds = np.linspace(self.start, self.end, count + 1, dtype=np.int64)
         size, waiting = self.decisions // count, []
         for index in range(count):
             times = np.sort(random.integers(bounds[index], bounds[index + 1], size))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
 from functools import partial
 
 import polars as pl
@@ -11,53 +10,20 @@ import polars as pl
 from liftwatch.errors import InputError
 from liftwatch.servers.kafka import Place, Publisher, own_topic
 from liftwatch.service.group import GroupReader
+from liftwatch.service.inbox import Inbox
 from liftwatch.service.reading import open_stores
 from liftwatch.service.routing import send_dead_letters
-from liftwatch.service.session import Every, Generation, Session
+from liftwatch.service.session import Generation, Session
 from liftwatch.service.topics import MATURED, ROUTED
 from liftwatch.service.worker import RECORDS, log
 from liftwatch.snapshot import Gap
 from liftwatch.streams.dead_letters import DeadLetter
-from liftwatch.streams.live.envelope import Envelope
-from liftwatch.streams.live.partition import EVENTS_PER_STEP, Partition
-from liftwatch.streams.live.progress import Lags, is_backlog
+from liftwatch.streams.live.partition import Partition
 
-_POLL_ENVELOPES, _POLL_SECONDS = 32, 0.05
-_GATHER_SECONDS, _BACKLOG_GATHER_SECONDS = 0.2, 3.0
-"""A step has a fixed cost, so envelopes are gathered first: for longer when far behind anyway."""
+_POLL_ENVELOPES, _POLL_SECONDS = 32, 0.1
 _MOST_GATHERED_BYTES = 32 * 2**20
 _IDLE_SECONDS = 0.5
-_SETTLE_SECONDS = 10
 _ROWS_PER_SEND = 2000
-
-
-@dataclass
-class _Inbox:
-    """A partition of ours, and the envelopes gathered for its next step."""
-
-    partition: Partition
-    lags: Lags
-    envelopes: list[tuple[int, Envelope]] = field(default_factory=list)
-    size: int = 0
-    since: float = 0.0
-    settle_is_due: Every = field(default_factory=lambda: Every(_SETTLE_SECONDS))
-
-    def add(self, offset: int, data: bytes) -> None:
-        if not self.envelopes:
-            self.since = time.monotonic()
-        envelope = Envelope.from_bytes(data)
-        self.envelopes.append((offset, envelope))
-        self.size += len(data)
-        self.lags |= {
-            (each.topic, each.partition): each.check.lag for each in envelope.reports if each.check
-        }
-
-    def is_due(self, most_bytes: int, *, more_is_waiting: bool) -> bool:
-        is_behind = more_is_waiting or is_backlog(self.lags)
-        patience = _BACKLOG_GATHER_SECONDS if is_behind else _GATHER_SECONDS
-        is_old = time.monotonic() > self.since + patience
-        is_full = sum(envelope.size for _, envelope in self.envelopes) >= EVENTS_PER_STEP
-        return bool(self.envelopes) and (is_old or is_full or self.size > most_bytes)
 
 
 class Joining:
@@ -66,7 +32,7 @@ class Joining:
     def __init__(self, session: Session, generation: Generation) -> None:
         self._session, self._generation = session, generation
         self._publisher = Publisher(session.kafka, {"linger.ms": 50})
-        self._inboxes: dict[Place, _Inbox] = {}
+        self._inboxes: dict[Place, Inbox] = {}
         self._matured = own_topic(session.config, MATURED)
         self._matured_partitions = len(session.kafka.places([self._matured]))
         self.is_working = False
@@ -94,11 +60,9 @@ class Joining:
     def process(self, places: list[Place]) -> None:
         for place in places:
             inbox = self._inboxes[place]
-            envelopes, inbox.envelopes, inbox.size = inbox.envelopes, [], 0
+            envelopes = inbox.take()
             inbox.partition.forget(self._session.forgotten)
-            inbox.partition.apply(
-                envelopes, settle=not any(inbox.lags.values()) and inbox.settle_is_due()
-            )
+            inbox.partition.apply(envelopes, settle=inbox.should_settle())
             RECORDS.labels("join").inc(len(envelopes))
         # These show the usual tools our lag, and show the next owner whether Redis has lost writes.
         checkpoints = {place: self._inboxes[place].partition.checkpoint for place in places}
@@ -132,7 +96,7 @@ class Joining:
                 checkpoint.next_offset = gap.next_offset
             partition.commit()
         self._inboxes = {
-            place: _Inbox(partition, partition.checkpoint.progress.lags(generation.config.topics))
+            place: Inbox(partition, partition.checkpoint.progress.lags(generation.config.topics))
             for place, partition in partitions.items()
         }
         log.info("claimed partitions", extra={"partitions": [index for _, index in places]})

@@ -24,7 +24,7 @@ from liftwatch.streams.live.router import Router
 from liftwatch.times import HOUR, NEVER, has_started, now
 
 _BATCH_RECORDS = 20_000
-_POLL_SECONDS, _BACKLOG_POLL_SECONDS = 0.15, 0.4
+_POLL_SECONDS, _BACKLOG_POLL_SECONDS = 0.2, 0.4
 
 
 class Routing:

@@ -167,9 +167,7 @@ class History:
     @cached_property
     def _previous_times(self) -> Times:
         """For guardrail events, the time of the one before: row 0 for the unit, 1 for the id."""
-        plan = self.plan
-        is_watched = plan.over_event(np.logical_or, plan.gauge_is_guardrail)
-        watched = self.is_outcome & is_watched.take(self.name_index, mode="clip")
+        watched = self.is_outcome & self.plan.event_is_guarded.take(self.name_index, mode="clip")
         timeline, links = self._outcome_timeline(watched)
         previous = np.full((2, len(self.log)), NEVER)
         linked = links[timeline.order] != 0

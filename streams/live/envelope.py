@@ -48,6 +48,7 @@ class Envelope(msgspec.Struct, array_like=True):
     reports: list[Report]
     size: int = 0
     """How many records are inside."""
+    has_guardrail_event: bool = False
     earliest: Micros | None = None
     """The time of the oldest event inside."""
     frames: tuple[bytes | None, bytes | None, bytes | None] = (None, None, None)

@@ -64,7 +64,7 @@ class Router:
             [self.horizon.advance(*each, now) for each in zip(reports, times, strict=True)]
         )
         envelopes = [
-            _filled(blank, share, records, may_be_late).to_bytes()
+            _filled(self._plan, blank, share, records, may_be_late).to_bytes()
             for share in admitted.batch.shares(self._partitions)
         ]
         if max(map(len, envelopes)) > self._most_bytes and len(records.payloads) > 1:
@@ -99,7 +99,9 @@ class Router:
                 )
 
 
-def _filled(blank: Envelope, share: Batch, records: Records, may_be_late: Mask) -> Envelope:
+def _filled(
+    plan: Plan, blank: Envelope, share: Batch, records: Records, may_be_late: Mask
+) -> Envelope:
     if not len(share):
         return blank
     decisions, outcomes, refusals = (frame["row"].to_numpy() for frame in share.frames)
@@ -112,6 +114,9 @@ def _filled(blank: Envelope, share: Batch, records: Records, may_be_late: Mask) 
     return msgspec.structs.replace(
         blank,
         size=len(share),
+        has_guardrail_event=bool(
+            plan.event_is_guarded[plan.events.index_in(share.outcomes, "event")].any()
+        ),
         earliest=int(times.min()) if len(times) else None,
         frames=tuple(to_bytes(frame) if len(frame) else None for frame in share.frames),
         origins=origins.to_bytes(),
