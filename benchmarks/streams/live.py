@@ -18,6 +18,8 @@ from benchmarks.streams.workload import Workload
 
 _PEER_LIMITS = {"quix": 1_000_000, "faust_tables": 100_000}
 """The most events that each is given, so that no run takes more than about a minute."""
+_MOST_SKEWED_FOR_PEERS = 100_000
+"""With a million events, the busiest unit's state is too large for Quix's changelog."""
 _REPEATS = 3
 _REPEATED_UP_TO = 100_000
 """Short runs vary most. Faust's are never short."""
@@ -31,10 +33,12 @@ def run(arguments):
     print_heading("Events", "Case", *figures, "Worker, MB", "status, s", "Scrape, s")
     agreed = []
     for size in arguments.events:
-        peers = [name for name in arguments.peers if size <= _PEER_LIMITS.get(name, 0)]
         for experiments in (1, 20):
             for skewed in (False, True):
                 workload = Workload.of_size(size, experiments=experiments, skewed=skewed)
+                too_hot = skewed and size > _MOST_SKEWED_FOR_PEERS
+                limits = {} if too_hot else _PEER_LIMITS
+                peers = [name for name in arguments.peers if size <= limits.get(name, 0)]
                 is_plain = experiments == 1 and not skewed
                 workers = (1, 2) if is_plain and size == _OTHER_CASES_AT else (1,)
                 agreed.append(_compare(workload, size, peers, arguments.peers_python, workers))
