@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -71,7 +71,22 @@ def replayed_view(
         print(f"{rejected:,} rejected: see {arguments.dead_letters}", file=sys.stderr)
     if unseen := [name for name in config.event_names if name not in snapshot.newest_events]:
         print(f"The files hold no event named {', '.join(unseen)}.", file=sys.stderr)
+    for warning in _empty_sums(view, unseen):
+        print(warning, file=sys.stderr)
     return view
+
+
+def _empty_sums(view: View, unseen: Collection[str]) -> Iterator[str]:
+    """JSON has no header to miss `value` in, so a key called `amount` gives a revenue of zero."""
+    for name, experiment in view.config.experiments.items():
+        for label, metric in experiment.metrics.items():
+            arms = view.document["experiments"][name]["metrics"][label].values()
+            is_empty = any(arm["matured"] for arm in arms) and not any(arm["total"] for arm in arms)
+            if is_empty and metric.measure == "sum" and metric.event not in unseen:
+                yield (
+                    f"{label} is 0 in every arm of {name}. `liftwatch check` shows whether "
+                    f"{metric.event} events have a `value` and find their assignments."
+                )
 
 
 def _create(arguments: argparse.Namespace) -> IO[bytes]:

@@ -51,6 +51,21 @@ def test_a_file_with_no_usable_row_exits_2_with_the_first_fault(replay):
     assert "a.jsonl has no usable row; line 1: `arm`" in err
 
 
+@pytest.mark.parametrize(
+    ("outcomes", "as_of", "warnings"),
+    [
+        ([outcome("ann", 1, amount=15)], 7, 1),
+        ([outcome("ann", 1, amount=15)], 6, 0),
+        ([outcome("ann", 1, event="click")], 7, 0),
+        (OUTCOMES, 7, 0),
+    ],
+    ids=["no value", "nothing matured", "no order", "sound"],
+)
+def test_orders_that_add_up_to_nothing_are_pointed_out(replay, outcomes, as_of, warnings):
+    code, _, err = replay(ASSIGNMENTS, outcomes, "--as-of", day(as_of))
+    assert (code, err.count("is 0 in every arm of coupon")) == (0, warnings)
+
+
 def test_a_bad_config_exits_2_with_one_line(replay):
     code, _, err = replay(ASSIGNMENTS, OUTCOMES, config=settings(experimnts={}))
     assert code == 2
