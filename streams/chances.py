@@ -42,9 +42,7 @@ def with_chances(plan: Plan, decisions: pl.DataFrame, experiments: Indexes) -> p
     own, chance, split = np.empty(count), np.empty(count), np.empty(count)
     further, absent = logged(decisions, "further_chances"), logged(decisions, "absent")
 
-    for index in np.flatnonzero(np.bincount(experiments)):
-        experiment = plan.config.experiments[plan.experiments.names[index]]
-        rows = np.flatnonzero(experiments == index)
+    for experiment, rows in plan.alike_in(experiments, "arms", "arm_names"):
         shares = _shares(experiment, _Logged(times[rows], arms[rows], given[rows]))
         if all_logged.null_count() < count:
             _overrule(shares, experiment, all_logged.gather(rows), arms[rows], given[rows])

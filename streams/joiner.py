@@ -16,6 +16,7 @@ from liftwatch.streams.join.ingest import ingest, late_decisions
 from liftwatch.streams.join.mature import Advance, mature
 from liftwatch.streams.join.timeline import distinct
 from liftwatch.streams.plan import Gauge, Indexes, Plan, Times
+from liftwatch.streams.state import windows
 from liftwatch.streams.state.busy import BusyUnit, BusyUnits
 from liftwatch.streams.state.store import Shelf, Store, UnitWrites, Writes
 from liftwatch.streams.state.tables import StoredTables
@@ -24,6 +25,8 @@ from liftwatch.streams.state.windows import OpenWindows
 from liftwatch.streams.tally import tally
 from liftwatch.streams.unwanted import without_unwanted
 from liftwatch.times import NEVER, Micros
+
+_MOST_STRETCH = 4
 
 ByGauge = dict[str, dict[str, Micros]]
 """By experiment and gauge."""
@@ -75,6 +78,12 @@ class Joiner:
         self.busy = BusyUnits(store, state.busy)
         self.forgotten: frozenset[int] = frozenset()
         self.matured = self._from_names(state.matured)
+
+    @property
+    def step_size(self) -> int:
+        """The events to give a step, when there are plenty. Long logs are read less often so."""
+        usual = windows.MOST_ROWS_PER_STEP
+        return min(max(self.busy.events_worth_a_read, usual), _MOST_STRETCH * usual)
 
     def is_behind(self, clocks: Clocks) -> bool:
         """Whether more is due. Step until it is not, before taking in another batch."""
@@ -157,7 +166,7 @@ class Joiner:
                 start if self.state.crowd else end,
                 due,
             )
-        end = self.windows.reach(start, self._target(clocks))
+        end = self.windows.reach(start, self._target(clocks), self.step_size)
         if (shares := self.windows.shares_needed(start, end)) > 1:
             self.state.crowd, end = Crowd(self._by_names(end), shares), start
         return Advance(start, end, clocks.observed_from), end, self.windows.due(start, end)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -65,16 +66,20 @@ class Codes(Names):
         super().__init__(names)
         self.codes = np.array([key_of(name, space) >> 32 for name in self.names], np.uint32)
         self.keys = scatter(self.codes)
-        self._order = np.argsort(self.codes)
-        self._ascending = self.codes[self._order]
         if len(set(self.codes.tolist())) < len(self.names):
             raise InputError(f"two of these names share a hash; rename one: {self.names}")
+        # In a table this large, the codes more likely than not fall into different slots.
+        size = len(self.codes) ** 2 + 1
+        while len(set((self.codes % size).tolist())) < len(self.codes):
+            size += 1
+        self._slots = np.zeros(size, np.min_scalar_type(len(self.codes)))
+        self._slots[self.codes % size] = range(len(self.codes))
 
     def index_of_codes(self, codes: NDArray[np.uint32]) -> Indexes:
         """Each code's position among the names, or -1."""
         if len(self.names) <= _FEW_NAMES:
             return _first_true(codes == code for code in self.codes)
-        index = self._order.take(np.searchsorted(self._ascending, codes), mode="clip")
+        index = self._slots.take(codes % len(self._slots)).astype(np.int64)
         return np.where(self.codes[index] == codes, index, -1)
 
     def index_in(self, frame: pl.DataFrame, column: str) -> Indexes:
@@ -102,6 +107,7 @@ class Plan:
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self._examples: dict[tuple[str, ...], Indexes] = {}
         self.experiments = Codes(config.experiments, Space.EXPERIMENT_NAME)
         self.events = Codes(config.event_names, Space.EVENT_NAME)
         self.gauges = [
@@ -146,6 +152,19 @@ class Plan:
 
     def per_experiment(self, read: Callable[[Experiment], object]) -> NDArray[Any]:
         return np.array([read(experiment) for experiment in self.config.experiments.values()])
+
+    def alike_in(
+        self, experiments: Indexes, *settings: str
+    ) -> Iterator[tuple[Experiment, Indexes]]:
+        """The rows whose experiments agree on these settings, with one of those experiments."""
+        if settings not in self._examples:
+            texts = self.per_experiment(lambda each: repr(attrgetter(*settings)(each)))
+            _, first, kind = np.unique(texts, return_index=True, return_inverse=True)
+            self._examples[settings] = first[kind]
+        examples = self._examples[settings][experiments]
+        for index in np.flatnonzero(np.bincount(examples)):
+            example = self.config.experiments[self.experiments.names[index]]
+            yield example, np.flatnonzero(examples == index)
 
     def per_gauge(self, read: Callable[[Gauge], object]) -> NDArray[Any]:
         return np.array([read(gauge) for gauge in self.gauges])

@@ -6,7 +6,7 @@ import time
 
 from liftwatch.service.session import Every
 from liftwatch.streams.live.envelope import Envelope
-from liftwatch.streams.live.partition import EVENTS_PER_STEP, Partition
+from liftwatch.streams.live.partition import Partition
 from liftwatch.streams.live.progress import Lags, is_backlog
 
 _URGENT_SECONDS, _PATIENT_SECONDS = 0.3, 3.0
@@ -36,7 +36,7 @@ class Inbox:
     def is_due(self, most_bytes: int, *, more_is_waiting: bool) -> bool:
         is_behind = more_is_waiting or is_backlog(self._lags)
         patience = _URGENT_SECONDS if self._is_urgent and not is_behind else _PATIENT_SECONDS
-        is_full = self._events >= EVENTS_PER_STEP or self._bytes > most_bytes
+        is_full = self._events >= self.partition.step_size or self._bytes > most_bytes
         return bool(self._envelopes) and (is_full or time.monotonic() > self._since + patience)
 
     def take(self) -> list[tuple[int, Envelope]]:

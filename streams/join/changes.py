@@ -31,7 +31,11 @@ def decision_changes(before: History, after: History) -> pl.DataFrame | None:
 
 def sighting_changes(before: History, after: History) -> pl.DataFrame | None:
     plan = after.plan
-    watched = before.is_outcome | after.is_outcome
+    changed = after.times.compress(before.present != after.present)
+    if not len(changed):
+        return None
+    # What is said of an outcome follows from the entries up to its own time.
+    watched = (before.is_outcome | after.is_outcome) & (after.times >= changed.min())
     outcomes, gauges = with_gauges(plan, after, watched, plan.gauge_is_guardrail, minus=False)
     if not len(outcomes):
         return None

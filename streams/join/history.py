@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftwatch.config.alerts import QUIET_PERIOD
 from liftwatch.streams.grouping import Groups
@@ -15,6 +17,22 @@ from liftwatch.streams.plan import Floats, Indexes, Mask, Plan, Times
 from liftwatch.times import NEVER
 
 
+class _Columns(NamedTuple):
+    """The fields that are read most, each in one piece."""
+
+    times: Times
+    units: Keys
+    kinds: NDArray[np.uint8]
+    name_index: Indexes
+    """An outcome's event or a decision's experiment, as an index in the plan."""
+
+    @staticmethod
+    def of(plan: Plan, log: Log) -> _Columns:
+        times, units, kinds, names = (log[each].copy() for each in ("time", "unit", "kind", "name"))
+        indexes = plan.events.index_of_codes(names), plan.experiments.index_of_codes(names)
+        return _Columns(times, units, kinds, np.where(kinds == Kind.OUTCOME, *indexes))
+
+
 class History:
     """What follows from some entries of a log, which must be free of repeats.
 
@@ -22,22 +40,20 @@ class History:
     before and after a batch, can be compared item by item.
     """
 
-    def __init__(self, plan: Plan, log: Log, present: Mask) -> None:
+    def __init__(self, plan: Plan, log: Log, present: Mask, like: History | None = None) -> None:
+        """`like` is another history of the same log, whose work is then not done again."""
         self.plan, self.log = plan, log
-        self.times: Times = log["time"].copy()
-        self.units: Keys = log["unit"].copy()
-        kinds, names = log["kind"].copy(), log["name"].copy()
-        is_outcome = kinds == Kind.OUTCOME
-        self.name_index = np.where(
-            is_outcome, plan.events.index_of_codes(names), plan.experiments.index_of_codes(names)
-        )
-        """An outcome's event or a decision's experiment, as an index in the plan."""
+        self._columns: _Columns = like._columns if like else _Columns.of(plan, log)
+        self.times, self.units, kinds, self.name_index = self._columns
         self.present = present & (self.name_index >= 0)
-        self.is_outcome = self.present & is_outcome
+        self.is_outcome = self.present & (kinds == Kind.OUTCOME)
         self.is_randomised = self.present & (kinds == Kind.DECISION)
         self.is_forced = self.present & (kinds == Kind.FORCED)
 
-        self.decisions = self._decision_timeline(self.is_randomised, linked=False)
+        if like and not (self.is_randomised & ~like.is_randomised).any():
+            self.decisions: Timeline = like.decisions.only(self.is_randomised)
+        else:
+            self.decisions = self._decision_timeline(self.is_randomised, linked=False)
         items = self.decisions.items
         experiments = self.name_index[items]
         self.is_counted = self._spread(items, self._counted(experiments))
@@ -138,7 +154,7 @@ class History:
         items = np.flatnonzero(chosen)
         owners = self._owner_keys(items) if linked else self.units[items]
         series = owners ^ self.plan.experiments.keys[self.name_index[items]]
-        return Timeline(items, series, self.times[items], self.log["id"][items])
+        return Timeline.of(items, series, self.times[items], self.log["id"][items])
 
     @cached_property
     def _all_holders(self) -> Timeline:
@@ -148,29 +164,32 @@ class History:
 
     @cached_property
     def _counted_holders(self) -> Timeline:
-        return self._decision_timeline(self.is_counted, linked=True)
+        return self._all_holders.only(self.is_counted)
 
-    def _outcome_timeline(self, chosen: Mask) -> tuple[Timeline, Keys]:
+    def _outcome_timeline(self, chosen: Mask) -> Timeline:
         """Each outcome under its unit, and once more under its decision id where that is used."""
         items = np.flatnonzero(chosen)
-        links = np.zeros(len(items), np.uint64)
+        series = self._unit_series(items)
         if self.plan.by_decision.any():
-            linked = items.compress(self.log["link"][items] != 0)
-            items, links = np.r_[items, linked], np.r_[links, self.log["link"][linked]]
-        series = self.units[items] ^ links ^ self.plan.events.keys[self.name_index[items]]
-        return Timeline(items, series, self.times[items], self.log["value"][items]), links
+            links = self.log["link"][items]
+            items = np.r_[items, items[links != 0]]
+            series = np.r_[series, (series ^ links)[links != 0]]
+        return Timeline.of(items, series, self.times[items], self.log["value"][items])
+
+    def _unit_series(self, outcomes: Indexes) -> Keys:
+        return self.units[outcomes] ^ self.plan.events.keys[self.name_index[outcomes]]
 
     @cached_property
     def _outcomes(self) -> Timeline:
-        return self._outcome_timeline(self.is_outcome)[0]
+        return self._outcome_timeline(self.is_outcome)
 
     @cached_property
     def _previous_times(self) -> Times:
         """For guardrail events, the time of the one before: row 0 for the unit, 1 for the id."""
         watched = self.is_outcome & self.plan.event_is_guarded.take(self.name_index, mode="clip")
-        timeline, links = self._outcome_timeline(watched)
+        timeline = self._outcome_timeline(watched)
         previous = np.full((2, len(self.log)), NEVER)
-        linked = links[timeline.order] != 0
+        linked = timeline.series != self._unit_series(timeline.items)
         previous[linked.astype(np.int64), timeline.items] = timeline.previous_times(NEVER)
         return previous
 

@@ -51,7 +51,8 @@ def ingest(plan: Plan, stored: logs.Log, batch: Batch, matured: Times, present: 
         is_late |= late_outcomes
         original, after = _without_repeats(plan, log, is_late)
 
-    before = History(plan, log, is_stored)
+    is_same = np.array_equal(is_stored, after.present)
+    before = after if is_same else History(plan, log, is_stored, like=after)
     is_repeat = (original != position) & is_event
     dates = np.where(is_late, present, after.times)
     facts = Facts(

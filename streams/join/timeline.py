@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,44 +14,47 @@ from liftwatch.streams.plan import Indexes, Mask, Times
 class Timeline:
     """Items in order of series, then time. A *position* is a place in that order."""
 
-    def __init__(
-        self, items: Indexes, series: Keys, times: Times, ties: NDArray[np.number]
-    ) -> None:
+    def __init__(self, items: Indexes, series: Keys, times: Times) -> None:
+        """All three are in order already."""
+        self.items, self.series, self.times = items, series, times
+        self.is_start = starts_of_runs(series)
+        self.ranks: Indexes = np.cumsum(self.is_start) - 1
+
+    @staticmethod
+    def of(items: Indexes, series: Keys, times: Times, ties: NDArray[np.number]) -> Timeline:
         """`ties` orders the items of one series and time."""
         order = np.argsort(series)
         in_order = series[order]
-        self.is_start = starts_of_runs(in_order)
-        self._series = in_order.compress(self.is_start)
-        ranks = np.cumsum(self.is_start) - 1
-        # numpy orders complex numbers by their real part, then their imaginary part, and a float
-        # holds microseconds exactly until the year 2255.
-        points = ranks + 1j * times[order]
+        points = _points(np.cumsum(starts_of_runs(in_order)), times[order])
         within = np.argsort(points, kind="stable")
-        self._points, order = points[within], order[within]
-        tied = np.flatnonzero(self._points[1:] == self._points[:-1])
+        order = order[within]
+        times = times[order]
+        tied = np.flatnonzero((times[1:] == times[:-1]) & (in_order[1:] == in_order[:-1]))
         if len(tied):
             tied = np.union1d(tied, tied + 1)
-            order[tied] = order[tied][np.lexsort([ties[order[tied]], self._points[tied]])]
-        self.order = order
-        self.items: Indexes = items[order]
-        self.times: Times = times[order]
-        self.ranks: Indexes = ranks
+            order[tied] = order[tied][np.lexsort([ties[order[tied]], points[within[tied]]])]
+        return Timeline(items[order], in_order, times)
+
+    def only(self, is_wanted: Mask) -> Timeline:
+        """Some of the items, without sorting again. The mask is by item."""
+        kept = np.flatnonzero(is_wanted[self.items])
+        return Timeline(self.items[kept], self.series[kept], self.times[kept])
 
     def __len__(self) -> int:
         return len(self.items)
 
     def rank_of(self, series: Keys) -> Indexes:
         """Each series' number here, or -1."""
-        return find(series, self._series)
+        return find(series, self._distinct_series)
 
     def first_from(self, ranks: Indexes, times: Times) -> Indexes:
         """The position of the first item at or after each time, or just past its series."""
-        return np.searchsorted(self._points, ranks + 1j * times)
+        return np.searchsorted(self._points, _points(ranks, times))
 
     def spans(self, series: Keys, starts: Times, ends: Times) -> tuple[Indexes, Indexes]:
         """Where the items from each start and before each end begin, and how many there are."""
         first, count = np.zeros((2, len(series)), np.int64)
-        asked, ranks = _found_in_order(series, self._series)
+        asked, ranks = _found_in_order(series, self._distinct_series)
         positions = self.first_from(ranks, starts[asked])
         first[asked], count[asked] = positions, self.first_from(ranks, ends[asked]) - positions
         return first, count
@@ -66,6 +71,24 @@ class Timeline:
     def previous_times(self, otherwise: int) -> Times:
         """By position, the time of the item before in the same series."""
         return np.where(self.is_start, otherwise, np.roll(self.times, 1))
+
+    @cached_property
+    def _distinct_series(self) -> Keys:
+        return self.series.compress(self.is_start)
+
+    @cached_property
+    def _points(self) -> NDArray[np.complex128]:
+        return _points(self.ranks, self.times)
+
+
+def _points(ranks: Indexes, times: Times) -> NDArray[np.complex128]:
+    """numpy orders complex numbers by their real part, then their imaginary part.
+
+    A float holds microseconds exactly until the year 2255.
+    """
+    points = np.empty(len(ranks), np.complex128)
+    points.real, points.imag = ranks, times
+    return points
 
 
 def find(keys: Keys, ascending: Keys) -> Indexes:

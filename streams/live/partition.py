@@ -27,8 +27,6 @@ from liftwatch.streams.state.store import Store
 Publish = Callable[[pl.DataFrame | None, list[DeadLetter]], None]
 """Delivers matured rows and dead letters for good, or raises."""
 
-EVENTS_PER_STEP = 30_000
-
 
 class Partition:
     """After any error, drop it and claim the store again."""
@@ -41,6 +39,10 @@ class Partition:
         self._progress = Progress(plan, self.checkpoint.progress)
         self._gathered: list[Batch] = []
         self._joiner.drop_retired()
+
+    @property
+    def step_size(self) -> int:
+        return self._joiner.step_size
 
     def apply(self, envelopes: Iterable[tuple[int, Envelope]], *, settle: bool = False) -> None:
         """Take in envelopes, each with its offset in the routed topic, and commit."""
@@ -58,7 +60,7 @@ class Partition:
             self._gathered.append(envelope.batch(self._progress.applied(envelope)))
             self._progress.observe(envelope)
             self.checkpoint.next_offset = offset + 1
-            if stands_alone or sum(map(len, self._gathered)) >= EVENTS_PER_STEP:
+            if stands_alone or sum(map(len, self._gathered)) >= self.step_size:
                 self._flush(envelope)
         self._flush()
         if settle and self._joiner.is_unsettled:

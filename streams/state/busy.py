@@ -40,6 +40,11 @@ class BusyUnits:
     def has_waiting(self) -> bool:
         return bool(self.parts.series)
 
+    @property
+    def events_worth_a_read(self) -> int:
+        """So many events pay for reading every busy unit's log."""
+        return sum(unit.entries for unit in self._units.values()) // 4
+
     def admit(self, batch: Batch, clock: Micros, *, everything: bool) -> Batch:
         """The events to join now: the other units', and when it is time, all that were waiting."""
         if not self._units and not self.has_waiting:
@@ -53,9 +58,7 @@ class BusyUnits:
                 self.parts.add(kind, waiting, earliest=int(waiting[time].to_numpy().min()))
 
         parked = [part for kind in _TIME_COLUMNS for part in self.parts.of(kind)]
-        worth_reading = 4 * sum(part.rows for part in parked) >= sum(
-            unit.entries for unit in self._units.values()
-        )
+        worth_reading = sum(part.rows for part in parked) >= self.events_worth_a_read
         if everything or worth_reading or any(part.earliest <= clock for part in parked):
             for kind, events in kept.items():
                 kept[kind] = stack([*self.parts.read(self.parts.of(kind)), events])

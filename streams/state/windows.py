@@ -51,10 +51,10 @@ class OpenWindows:
             self._file(name, where(rows, stays_open & (lanes == lane)))
         return where(rows, self._is_due(rows, start, end))
 
-    def reach(self, start: Times, target: Times) -> Times:
+    def reach(self, start: Times, target: Times, most_rows: int) -> Times:
         """How far towards `target` one step may go, so that a leap of the clocks fits in memory."""
         parts = sorted((part.earliest, part.rows) for _, part in self._due_parts(start, target))
-        allowed = np.searchsorted(np.cumsum([rows for _, rows in parts]), MOST_ROWS_PER_STEP)
+        allowed = np.searchsorted(np.cumsum([rows for _, rows in parts]), most_rows)
         # Decisions of one instant mature together, and the slowest gauge must always move.
         for earliest, _ in parts[allowed + 1 :]:
             if earliest > max(parts[allowed][0], start[target > start].min() + 1):
