@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from liftwatch.config.metrics import Segment, as_label
 from liftwatch.events import MAX_FEATURES, MAX_MAGNITUDE, Feature
+from liftwatch.streams.formats.filters import forms_of
 from liftwatch.streams.formats.slots import can_be_slot, column_of, slots_for
 from liftwatch.streams.frames import put
 from liftwatch.streams.plan import Floats, Indexes, Plan
@@ -66,15 +67,13 @@ def with_declared_features(
 ) -> pl.DataFrame:
     """Add the columns `segments` and `covariate`."""
     segments, covariate = np.zeros(len(decisions), np.uint64), np.zeros(len(decisions))
-    for index in np.flatnonzero(np.bincount(experiments)):
-        experiment = plan.config.experiments[plan.experiments.names[index]]
+    for experiment, rows in plan.alike_in(experiments, "segments", "covariate"):
         declared = sorted(experiment.segments.items())
         features = [segment.feature or name for name, segment in declared]
         if experiment.covariate:
             features.append(experiment.covariate)
         if not features:
             continue
-        rows = np.flatnonzero(experiments == index)
         columns = read_features(decisions["features"][rows], dict.fromkeys(features, Any))
         for position, (name, segment) in enumerate(declared):
             levels = _levels(segment, columns[segment.feature or name])
@@ -116,6 +115,7 @@ def _levels(segment: Segment, values: list[Feature]) -> NDArray[np.int64]:
         bands = _DECLARED + np.searchsorted(segment.edges, numbers, side="right")
         return np.where(np.isnan(numbers), _MISSING, bands)
     declared = {label: index for index, label in enumerate(segment.values, _DECLARED)}
+    declared = {form: declared[label] for label in declared for form in forms_of(label)} | declared
     # True and 1 are one key of a dict, so they must be one group too.
     for word, digit in (("true", "1"), ("false", "0")):
         if (index := declared.get(word) or declared.get(digit)) is not None:

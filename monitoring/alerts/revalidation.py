@@ -71,7 +71,11 @@ def consequences(alerts: Sequence[Alert]) -> Iterator[Signal]:
     """Other alerts that call for a revalidation."""
     for reason in dict.fromkeys(_CAUSES.values()):
         causes = (alert for alert in alerts if _CAUSES.get(alert.name) == reason)
-        yield due(reason, [Onset(each.started_at, each.value, each.detail) for each in causes])
+        onsets = [
+            Onset(each.started_at, each.value, f"It follows from {each.name}. {each.detail}")
+            for each in causes
+        ]
+        yield due(reason, onsets)
 
 
 def _new_versions(scene: Scene) -> Iterator[Signal]:

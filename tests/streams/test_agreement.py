@@ -132,11 +132,11 @@ def test_live_and_replay_store_the_same_statistics(tmp_path):
     )
     past = replay(parse_config(CONFIG), *files, as_of=micros(46))
 
-    for name in ("events", "decisions", "maturity", "moments", "cells"):
+    for name in ("events", "decisions", "maturity", "moments", "cells", "sightings", "splits"):
         table = TABLES[name]
         tables = [snapshot.table(table).sort(table.key_names) for snapshot in (live, past)]
-        if "count" in table.sums:
-            tables = [rows.filter(pl.col("count") != 0) for rows in tables]
+        if counts := table.sums.keys() & {"count", "treated", "control"}:
+            tables = [rows.filter(pl.any_horizontal(pl.col(counts) != 0)) for rows in tables]
         assert len(tables[0]) > 0
         assert_frame_equal(*tables, abs_tol=1e-6)
 
@@ -166,3 +166,32 @@ def test_a_declared_feature_may_have_a_quote_in_its_name(tmp_path):
         .filter(slice="segment:size", metric="revenue")
     )
     assert sorted(rows.select("mean_x", "mean_y").rows()) == [(1, 0), (3, 10)]
+
+
+def test_each_experiment_keeps_its_own_split_and_segments(tmp_path):
+    def experiment(holdout, *regions):
+        arms = {"holdout": holdout, "policy": 1 - holdout}
+        return story.COUPON | {"arms": arms, "segments": {"region": {"values": regions}}}
+
+    experiments = {
+        "a": experiment(0.5, "Z\u00fcrich"),
+        "b": experiment(0.25, "Bern"),
+        "c": experiment(0.5, "Z\u00fcrich"),
+        "d": experiment(0.25, "Bern", "Z\u00fcrich"),
+    }
+    decomposed = {"region": "Zu\u0308rich"}
+    assignments = [
+        assignment(1, 0, "holdout", experiment=name, features=decomposed) for name in experiments
+    ]
+    snapshot = replay(
+        parse_config(story.settings(experiments=experiments)),
+        [write_lines(tmp_path / "a.jsonl", assignments)],
+        [write_lines(tmp_path / "o.jsonl", [outcome("x", 20)])],
+    )
+    rows = snapshot.table(MOMENTS).filter(slice="segment:region", metric="revenue")
+    assert sorted(rows.select("experiment", "level", "w").rows()) == [
+        ("a", "Z\u00fcrich", 2),
+        ("b", "(other)", 4),
+        ("c", "Z\u00fcrich", 2),
+        ("d", "Z\u00fcrich", 4),
+    ]
