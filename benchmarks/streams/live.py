@@ -17,7 +17,7 @@ from benchmarks.streams.harness import (
 from benchmarks.streams.workload import Workload
 
 _PEER_LIMITS = {"quix": 1_000_000, "faust_tables": 100_000}
-"""The most events that each is given, so that no run takes more than about a minute."""
+"""The most events that each is given, about a minute's worth. The plain case has ten times."""
 _MOST_SKEWED_FOR_PEERS = 100_000
 """With a million events, the busiest unit's state is too large for Quix's changelog."""
 _REPEATS = 3
@@ -36,10 +36,10 @@ def run(arguments):
         for experiments in (1, 20):
             for skewed in (False, True):
                 workload = Workload.of_size(size, experiments=experiments, skewed=skewed)
-                too_hot = skewed and size > _MOST_SKEWED_FOR_PEERS
-                limits = {} if too_hot else _PEER_LIMITS
-                peers = [name for name in arguments.peers if size <= limits.get(name, 0)]
                 is_plain = experiments == 1 and not skewed
+                too_hot = skewed and size > _MOST_SKEWED_FOR_PEERS
+                limits, stretch = {} if too_hot else _PEER_LIMITS, 10 if is_plain else 1
+                peers = [name for name in arguments.peers if size <= stretch * limits.get(name, 0)]
                 workers = (1, 2) if is_plain and size == _OTHER_CASES_AT else (1,)
                 agreed.append(_compare(workload, size, peers, arguments.peers_python, workers))
         if size == _OTHER_CASES_AT:
