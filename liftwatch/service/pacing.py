@@ -22,6 +22,10 @@ class Pacer:
         self._elsewhere: Micros | None = None
         self._look_elsewhere_is_due = Every(1)
 
+    @property
+    def newest(self) -> Micros:
+        return max(self._newest.values(), default=NEVER)
+
     def restart(self) -> None:
         self._newest = {}
 

@@ -50,7 +50,7 @@ class Routing:
         return self._reader.has_joined
 
     def poll(self) -> list[Fetched]:
-        has_backlog = is_backlog(self._ends.lags)
+        has_backlog = is_backlog(self._ends.lags, self._pacer.newest)
         runs = self._reader.poll(
             _BATCH_RECORDS,
             _BACKLOG_POLL_SECONDS if has_backlog else _POLL_SECONDS,

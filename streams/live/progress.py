@@ -17,11 +17,11 @@ from liftwatch.snapshot import Gap
 from liftwatch.streams.joiner import Clocks
 from liftwatch.streams.live.envelope import EndCheck, Envelope, Report
 from liftwatch.streams.plan import Gauge, Plan
-from liftwatch.times import HOUR, NEVER, SECOND, Micros, has_started
+from liftwatch.times import HOUR, NEVER, SECOND, Micros, has_started, now
 
 _RECENT = HOUR
 _STANDSTILL = 5 * SECOND
-_BACKLOG_RECORDS = 10_000
+_BACKLOG_RECORDS, _BACKLOG_AGE = 10_000, 10 * SECOND
 
 Lags = dict[tuple[str, int], int]
 """By source partition, the records still to be routed at its last check."""
@@ -75,6 +75,10 @@ class ProgressState(msgspec.Struct):
     @property
     def furthest_clock(self) -> Micros:
         return max((at for each in self.clocks.values() for at, _ in each.values()), default=NEVER)
+
+    @property
+    def newest(self) -> Micros:
+        return max((topic.newest for topic in self.topics.values()), default=NEVER)
 
     def lags(self, topics: Iterable[str]) -> Lags:
         return {
@@ -250,6 +254,9 @@ def _date_empty_partitions(topic: TopicProgress, wall_clock: Micros) -> None:
                 each.first_time = wall_clock
 
 
-def is_backlog(lags: Lags) -> bool:
-    """Then doing more at a time matters more than doing it soon. So it is before any check."""
-    return not lags or sum(lags.values()) > _BACKLOG_RECORDS
+def is_backlog(lags: Lags, newest: Micros) -> bool:
+    """Then doing more at a time matters more than doing it soon. So it is before any check.
+
+    In heavy traffic many records wait for a moment, which is no reason to slow alerts.
+    """
+    return not lags or (sum(lags.values()) > _BACKLOG_RECORDS and newest < now() - _BACKLOG_AGE)

@@ -68,7 +68,8 @@ class SnapshotReader:
         """Whether some partition is far behind the sources. It reads no statistics."""
         heads = (store.head()[0] for store in self._stores)
         progress = (Checkpoint.from_bytes(head).progress for head in heads if head)
-        return any(is_backlog(each.lags(self._plan.config.topics)) for each in progress)
+        topics = self._plan.config.topics
+        return any(is_backlog(each.lags(topics), each.newest) for each in progress)
 
     def _refresh(self, index: int) -> Checkpoint:
         store, known = self._stores[index], self._frames[index]

@@ -11,6 +11,7 @@ from liftwatch.streams.live.origins import Origins
 from liftwatch.streams.live.reader import SnapshotReader
 from liftwatch.streams.state import tables
 from liftwatch.tables.moments import MOMENTS
+from liftwatch.times import HOUR, format_time, now
 from tests.support.pipeline import Pipeline
 from tests.support.story import SOURCES, assignment, outcome, settings
 
@@ -94,3 +95,13 @@ def test_a_source_that_has_left_the_config_is_no_backlog():
     stores = [pipeline.open_store(0)]
     assert SnapshotReader(pipeline.config, stores).has_backlog()
     assert not SnapshotReader(parse_config(settings()), stores).has_backlog()
+
+
+@pytest.mark.parametrize(("age", "is_backlog"), [(0, False), (HOUR, True)])
+def test_a_burst_of_fresh_events_does_not_slow_alerts(age, is_backlog):
+    pipeline = Pipeline(settings(), TOPICS)
+    pipeline.wall_clock = now()
+    order = outcome("ann", 0) | {"occurred_at": format_time(pipeline.wall_clock - age)}
+    pipeline.produce("outcomes", [order] * 20_000)
+    pipeline.run(most=1)
+    assert SnapshotReader(pipeline.config, [pipeline.open_store(0)]).has_backlog() == is_backlog
