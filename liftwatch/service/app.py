@@ -1,6 +1,6 @@
 """Faust as the runtime: each role is an agent, fed batches through a channel.
 
-Faust's own consumer takes messages one at a time, which is some twenty times slower, so
+Faust's own consumer takes messages one at a time, which is over ten times slower, so
 confluent-kafka fetches in batches and Faust's Kafka transport stays off.
 """
 
