@@ -154,7 +154,7 @@ class History:
         items = np.flatnonzero(chosen)
         owners = self._owner_keys(items) if linked else self.units[items]
         series = owners ^ self.plan.experiments.keys[self.name_index[items]]
-        return Timeline.of(items, series, self.times[items], self.log["id"][items])
+        return Timeline.of(items, series, self.times[items], self.log["id"])
 
     @cached_property
     def _all_holders(self) -> Timeline:
@@ -174,7 +174,8 @@ class History:
             links = self.log["link"][items]
             items = np.r_[items, items[links != 0]]
             series = np.r_[series, (series ^ links)[links != 0]]
-        return Timeline.of(items, series, self.times[items], self.log["value"][items])
+        ties = (self.log[field] for field in ("value", "id", "link"))
+        return Timeline.of(items, series, self.times[items], *ties)
 
     def _unit_series(self, outcomes: Indexes) -> Keys:
         return self.units[outcomes] ^ self.plan.events.keys[self.name_index[outcomes]]

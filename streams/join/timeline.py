@@ -21,8 +21,8 @@ class Timeline:
         self.ranks: Indexes = np.cumsum(self.is_start) - 1
 
     @staticmethod
-    def of(items: Indexes, series: Keys, times: Times, ties: NDArray[np.number]) -> Timeline:
-        """`ties` orders the items of one series and time."""
+    def of(items: Indexes, series: Keys, times: Times, *ties: NDArray[np.number]) -> Timeline:
+        """`ties`, which are by item, order those of one series and time, alike in every series."""
         order = np.argsort(series)
         in_order = series[order]
         points = _points(np.cumsum(starts_of_runs(in_order)), times[order])
@@ -32,7 +32,9 @@ class Timeline:
         tied = np.flatnonzero((times[1:] == times[:-1]) & (in_order[1:] == in_order[:-1]))
         if len(tied):
             tied = np.union1d(tied, tied + 1)
-            order[tied] = order[tied][np.lexsort([ties[order[tied]], points[within[tied]]])]
+            rivals = items[order[tied]]
+            ranks = [rivals, *(each[rivals] for each in reversed(ties)), points[within[tied]]]
+            order[tied] = order[tied][np.lexsort(ranks)]
         return Timeline(items[order], in_order, times)
 
     def only(self, is_wanted: Mask) -> Timeline:

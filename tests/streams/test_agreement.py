@@ -195,3 +195,19 @@ def test_each_experiment_keeps_its_own_split_and_segments(tmp_path):
         ("c", "Z\u00fcrich", 2),
         ("d", "Z\u00fcrich", 4),
     ]
+
+
+@pytest.mark.parametrize("batch_size", [7, 10_000])
+def test_outcomes_of_one_instant_are_one_sighting_of_harm(batch_size):
+    complaint = {"event": "complaint", "measure": "any", "guardrail": {"harm": "increase"}}
+    metrics = story.COUPON["metrics"] | {"complaint": complaint}
+    config = story.settings({"repeats": "by_decision", "metrics": metrics})
+    pipeline = Pipeline(config, {"assignments": 1, "outcomes": 1})
+    units = range(200)
+    pipeline.produce("assignments", [assignment(unit, 0, decision_id=unit) for unit in units])
+    for at in (2, 2, 3):
+        events = [outcome(unit, at, event="complaint", decision_id=unit) for unit in units]
+        pipeline.produce("outcomes", events)
+    while not pipeline.is_drained:
+        pipeline.run(most=batch_size)
+    assert pipeline.snapshot().table(TABLES["sightings"])["treated"].sum() == len(units)
