@@ -23,7 +23,7 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/mypy liftwatch scripts
 	$(BIN)/lint-imports
 
-bench: bench-streams bench-interfaces ## Measure the speed of everything; about 80 minutes
+bench: bench-streams bench-interfaces ## Measure the speed of everything; about an hour
 
 bench-streams: $(VENV)/.dev .venv-streams/.installed ## Measure the join beside its peers
 	$(PYTHON) -m scripts.services start
