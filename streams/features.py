@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from liftwatch.config.metrics import Segment, as_label
 from liftwatch.events import MAX_FEATURES, MAX_MAGNITUDE, Feature
-from liftwatch.streams.formats.filters import forms_of
+from liftwatch.streams.formats.filters import in_every_form
 from liftwatch.streams.formats.slots import can_be_slot, column_of, slots_for
 from liftwatch.streams.frames import put
 from liftwatch.streams.plan import Floats, Indexes, Plan
@@ -114,8 +114,7 @@ def _levels(segment: Segment, values: list[Feature]) -> NDArray[np.int64]:
         numbers = _numbers(values)
         bands = _DECLARED + np.searchsorted(segment.edges, numbers, side="right")
         return np.where(np.isnan(numbers), _MISSING, bands)
-    declared = {label: index for index, label in enumerate(segment.values, _DECLARED)}
-    declared = {form: declared[label] for label in declared for form in forms_of(label)} | declared
+    declared = in_every_form({label: at for at, label in enumerate(segment.values, _DECLARED)})
     # True and 1 are one key of a dict, so they must be one group too.
     for word, digit in (("true", "1"), ("false", "0")):
         if (index := declared.get(word) or declared.get(digit)) is not None:

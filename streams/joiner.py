@@ -16,17 +16,14 @@ from liftwatch.streams.join.ingest import ingest, late_decisions
 from liftwatch.streams.join.mature import Advance, mature
 from liftwatch.streams.join.timeline import distinct
 from liftwatch.streams.plan import Gauge, Indexes, Plan, Times
-from liftwatch.streams.state import windows
 from liftwatch.streams.state.busy import BusyUnit, BusyUnits
 from liftwatch.streams.state.store import Shelf, Store, UnitWrites, Writes
 from liftwatch.streams.state.tables import StoredTables
 from liftwatch.streams.state.units import StoredUnits, Sweep
-from liftwatch.streams.state.windows import OpenWindows
+from liftwatch.streams.state.windows import OpenWindows, rows_per_step
 from liftwatch.streams.tally import tally
 from liftwatch.streams.unwanted import without_unwanted
 from liftwatch.times import NEVER, Micros
-
-_MOST_STRETCH = 4
 
 ByGauge = dict[str, dict[str, Micros]]
 """By experiment and gauge."""
@@ -82,8 +79,7 @@ class Joiner:
     @property
     def step_size(self) -> int:
         """The events to give a step, when there are plenty. Long logs are read less often so."""
-        usual = windows.MOST_ROWS_PER_STEP
-        return min(max(self.busy.events_worth_a_read, usual), _MOST_STRETCH * usual)
+        return rows_per_step(wanted=self.busy.events_worth_a_read)
 
     def is_behind(self, clocks: Clocks) -> bool:
         """Whether more is due. Step until it is not, before taking in another batch."""

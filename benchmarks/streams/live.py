@@ -36,15 +36,19 @@ def run(arguments):
         for experiments in (1, 20):
             for skewed in (False, True):
                 workload = Workload.of_size(size, experiments=experiments, skewed=skewed)
-                is_plain = experiments == 1 and not skewed
-                too_hot = skewed and size > _MOST_SKEWED_FOR_PEERS
-                limits, stretch = {} if too_hot else _PEER_LIMITS, 10 if is_plain else 1
-                peers = [name for name in arguments.peers if size <= stretch * limits.get(name, 0)]
-                workers = (1, 2) if is_plain and size == _OTHER_CASES_AT else (1,)
+                peers = [name for name in arguments.peers if size <= _most_events(name, workload)]
+                workers = (1, 2) if workload.is_plain and size == _OTHER_CASES_AT else (1,)
                 agreed.append(_compare(workload, size, peers, arguments.peers_python, workers))
         if size == _OTHER_CASES_AT:
             _compare(Workload.of_size(size, bot_outcomes=size), size, [], None, (1,))
     return all(agreed)
+
+
+def _most_events(peer, workload):
+    limit = _PEER_LIMITS.get(peer, 0)
+    if workload.skewed:
+        return min(limit, _MOST_SKEWED_FOR_PEERS)
+    return 10 * limit if workload.is_plain else limit
 
 
 def _compare(workload, size, peers, peers_python, worker_counts):

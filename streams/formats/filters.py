@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import TypeVar
 from unicodedata import normalize
 
 import numpy as np
@@ -12,6 +14,8 @@ from liftwatch.config.mapping import Condition, Steps, Where, split_path
 from liftwatch.streams.formats.records import Records
 
 _SPELLINGS = {"true": ["True", "TRUE"], "false": ["False", "FALSE"]}
+
+Value = TypeVar("Value")
 
 
 def passing(where: Where, records: Records) -> NDArray[np.bool_] | None:
@@ -44,3 +48,8 @@ def _is_among(values: pl.Series, labels: list[str]) -> NDArray[np.bool_]:
 def forms_of(name: str) -> set[str]:
     """An accent may be part of its letter or follow it, and spreadsheets write TRUE."""
     return {name, normalize("NFC", name), normalize("NFD", name), *_SPELLINGS.get(name, ())}
+
+
+def in_every_form(named: Mapping[str, Value]) -> dict[str, Value]:
+    """Each value under every form of its name, unless that form is a name itself."""
+    return {form: value for name, value in named.items() for form in forms_of(name)} | dict(named)

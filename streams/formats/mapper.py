@@ -16,7 +16,7 @@ from liftwatch.errors import InputError
 from liftwatch.files.moments import TimeReader
 from liftwatch.streams.formats.decimals import read_decimal
 from liftwatch.streams.formats.documents import Documents
-from liftwatch.streams.formats.filters import forms_of, passing
+from liftwatch.streams.formats.filters import forms_of, in_every_form, passing
 from liftwatch.streams.formats.records import Cells, Records, json_objects, shown
 from liftwatch.streams.frames import nulls
 from liftwatch.streams.parsed import PARSED_ASSIGNMENTS, PARSED_OUTCOMES, Parsed, Refusal
@@ -149,8 +149,7 @@ class _KindMapper:
                     detail = f"{self._described(name, [choice])} {_complaint(name, value)}"
                     faults.setdefault(row, ("invalid_field", f"{detail}: {shown(value)}"))
             if choice.rename:
-                forms = {form: new for old, new in choice.rename.items() for form in forms_of(old)}
-                values = values.replace(forms | choice.rename)
+                values = values.replace(in_every_form(choice.rename))
             if respellings := self._respellings.get(name):
                 values = values.replace(respellings)
             if choice.divide_by != 1:

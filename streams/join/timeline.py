@@ -33,8 +33,8 @@ class Timeline:
         if len(tied):
             tied = np.union1d(tied, tied + 1)
             rivals = items[order[tied]]
-            ranks = [rivals, *(each[rivals] for each in reversed(ties)), points[within[tied]]]
-            order[tied] = order[tied][np.lexsort(ranks)]
+            keys = [rivals, *(each[rivals] for each in reversed(ties)), points[within[tied]]]
+            order[tied] = order[tied][np.lexsort(keys)]
         return Timeline(items[order], in_order, times)
 
     def only(self, is_wanted: Mask) -> Timeline:

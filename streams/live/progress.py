@@ -113,8 +113,7 @@ class Progress:
 
     def observe(self, envelope: Envelope) -> None:
         state = self._state
-        newest = max((topic.newest for topic in state.topics.values()), default=NEVER)
-        earlier = state.kept_since or {}
+        newest, earlier = state.newest, state.kept_since or {}
         state.kept_since = {name: earlier.get(name, newest + 1) for name in envelope.events_kept}
         for report in envelope.reports:
             if report.newest > self._partition(report).newest:
@@ -217,7 +216,7 @@ class Progress:
 
     def _observed_from(self, gauge: Gauge) -> Micros:
         topics, kept_since = self._state.topics, self._state.kept_since or {}
-        newest = max(topic.newest for topic in topics.values())
+        newest = self._state.newest
         return max(
             *(kept_since.get(event, newest + 1) for event in gauge.metric.events),
             *(

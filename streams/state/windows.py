@@ -20,6 +20,12 @@ _PART_ROWS = 4096
 _SMALL_PART_ROWS = 512
 _MOST_SMALL_PARTS = 16
 MOST_ROWS_PER_STEP = 30_000
+_MOST_STRETCH = 4
+
+
+def rows_per_step(wanted: int) -> int:
+    """The usual number, or more if wanted, as far as memory allows."""
+    return min(max(wanted, MOST_ROWS_PER_STEP), _MOST_STRETCH * MOST_ROWS_PER_STEP)
 
 
 class OpenWindows:
