@@ -53,6 +53,11 @@ def test_a_person_closes_a_page_and_revalidates(tmp_path, kafka, redis_server, u
             replayed.as_json()["started_at"]
         ]
 
+        # `status` assesses by itself, and can be ahead of the exporter, which stores and pages.
+        def announced():
+            return [change["name"] for change in service.read("alerts").values()]
+
+        eventually(lambda: announced().count("RevalidationDue") == 2, 30)
         closing = "--reason", "rolled back", "--close", "LiftwatchGuardrailBreach", "--label"
         code, said = ack(*closing, "metric=purchase")
         assert code == 2
